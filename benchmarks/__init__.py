@@ -1,0 +1,1 @@
+"""Time peerage beside its peers: `python -m benchmarks --help`."""

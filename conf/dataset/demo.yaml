@@ -1,0 +1,7 @@
+# The other data sets start from these values.
+_target_: peerage.data.datasets.Dataset
+name: demo
+items: null  # a table of item id and text columns
+reviews: null  # a table of item id and text
+relevant: null  # the lowest liked rating: 6 on Jester, else 75% of the way up the scale
+stop_mae: null  # where the genetic search stops early

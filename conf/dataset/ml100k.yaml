@@ -1,0 +1,6 @@
+defaults:
+  - demo
+  - _self_
+
+name: ml100k
+stop_mae: 0.65

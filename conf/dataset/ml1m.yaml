@@ -1,0 +1,6 @@
+defaults:
+  - demo
+  - _self_
+
+name: ml1m
+stop_mae: 0.65

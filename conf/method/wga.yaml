@@ -1,0 +1,13 @@
+_target_: peerage.methods.genetic.WGA
+k: 30
+similarity: pearson  # pearson, cosine or msd
+validation: 0.1  # the share of the training ratings on which fitness is measured
+grid: 9  # values of w at which it is measured; null measures every genome
+bits: 12
+population: 72
+generations: 20
+crossover: 0.45
+mutation: 0.1
+pressure: 1.0  # the paper's c
+annealing: printed  # printed or sharpening
+stop_mae: ${dataset.stop_mae}

@@ -1,0 +1,36 @@
+defaults:
+  - method: pga
+  - dataset: demo
+  - split: holdout
+  # A run writes nothing until it has finished, so that a failure cannot damage an earlier run.
+  - override hydra/job_logging: none
+  - _self_
+
+seed: 0
+device: auto  # auto, cpu, cuda or cuda:N
+memory_gb: null  # the budget for working tensors: 2 on a CPU, most of the free memory on a GPU
+refit: true  # fit the saved model again, on all of the dataset
+save: true
+
+hydra:
+  output_subdir: null
+  # Microseconds keep apart the runs that start together.
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  help:
+    template: |-
+      Fit a method, measure it on test ratings, and save the run.
+
+        peerage train method=pga dataset=movielens_sample
+        peerage train dataset=file dataset.path=ratings.csv
+        peerage train -m method=knn,wga,pga method.k=10,30 split=kfold   (a sweep)
+
+      Choose one from each group, as in method=knn:
+
+      $APP_CONFIG_GROUPS
+      Change any value below, as in method.k=10. Add --help to a command to see its own values.
+
+      $CONFIG
+      For Hydra's flags, see --hydra-help.

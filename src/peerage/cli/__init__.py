@@ -1,0 +1,60 @@
+"""The `peerage` command. Each subcommand is imported when it is called, so help is quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import peerage
+from peerage.errors import PeerageError
+
+COMMANDS = {
+    "train": "fit a method, measure it on test ratings, and save the run",
+    "evaluate": "compare finished runs in one table",
+}
+USAGE_ERROR, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Bad input ends in one line on stderr, and a non-zero status."""
+    command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "help"):
+        print(_usage())
+        return 0
+    if command == "--version":
+        print(f"peerage {peerage.__version__}")
+        return 0
+    _show_notices()
+    try:
+        if command not in COMMANDS:
+            raise PeerageError(f"unknown command '{command}'; try {', '.join(COMMANDS)}")
+        import_module(f"peerage.cli.{command}").main(options)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (PeerageError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return USAGE_ERROR
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+    return (
+        "peerage predicts ratings and recommends items by learning whose opinions count.\n\n"
+        f"Usage: peerage COMMAND [option=value ...]\n\n{commands}\n\n"
+        "Start with:  peerage train method=pga dataset=movielens_sample\n"
+        "Options:     peerage COMMAND --help"
+    )
+
+
+def _show_notices() -> None:
+    log = logging.getLogger("peerage")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False

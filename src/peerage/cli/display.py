@@ -1,0 +1,49 @@
+"""Tables for the terminal. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+HEADINGS = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "fit_seconds": "fit s",
+    "predict_seconds": "predict s",
+}
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+    # Wide enough never to cut a number or an id short; a terminal wraps instead.
+    console = Console(markup=False, emoji=False, highlight=False, width=10_000)
+    table = Table(
+        *headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
+    )
+    for row in rows:
+        table.add_row(*map(str, row))
+    if title:
+        console.print(title)
+    console.print(table)
+
+
+def print_scores(labels: Sequence[str], rows: Sequence[Mapping[str, Any]], title: str = "") -> None:
+    """Each row's labels, then whichever of the headline scores the rows have."""
+    names = [name for name in HEADINGS if any(_is_number(row.get(name)) for row in rows)]
+    cells = (
+        [*(row[label] for label in labels), *(_figure(name, row.get(name)) for name in names)]
+        for row in rows
+    )
+    print_table([*labels, *(HEADINGS[name] for name in names)], cells, title)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float) and value == value
+
+
+def _figure(name: str, value: Any) -> str:
+    return f"{value:.{2 if name.endswith('seconds') else 4}f}" if _is_number(value) else ""

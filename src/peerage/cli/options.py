@@ -1,0 +1,57 @@
+"""`option=value` arguments for the commands that compose no config. Values stay as typed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from peerage.errors import PeerageError
+from peerage.settings import Settings
+
+Options = TypeVar("Options", bound=Settings)
+
+
+def parse_options(kind: type[Options], arguments: Sequence[str]) -> Options:
+    """Build the options, or print the help that their class describes and exit."""
+    if {"-h", "--help"} & set(arguments):
+        print(_help(kind))
+        raise SystemExit(0)
+    values: dict[str, str] = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if not equals or not value:
+            raise PeerageError(f"expected option=value, not '{argument}'; see --help")
+        if name in values:
+            raise PeerageError(f"{name} is given twice")
+        values[name] = unquoted(value)
+    return kind(**values)
+
+
+def unquoted(value: str) -> str:
+    """Drop the inner quotes that Hydra's users put around awkward values."""
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if quoted else value
+
+
+def split_list(value: str) -> list[str]:
+    """One value, or several in brackets.
+
+    >>> split_list("[a, 'b c']"), split_list("a,b")
+    (['a', 'b c'], ['a,b'])
+    """
+    if value.startswith("[") and value.endswith("]"):
+        return [unquoted(part.strip()) for part in value[1:-1].split(",")]
+    return [value]
+
+
+def as_path(value: str) -> Path:
+    return Path(value).expanduser()
+
+
+def _help(kind: type[Settings]) -> str:
+    lines = [line.removeprefix("    ") for line in (kind.__doc__ or "").strip().splitlines()]
+    lines += ["", "Options:"]
+    for name, field in kind.model_fields.items():
+        shown = not field.is_required() and field.default is not None
+        default = f" (default: {str(field.default).lower()})" if shown else ""
+        lines.append(f"  {name:<12}{field.description}{default}")
+    return "\n".join(lines)

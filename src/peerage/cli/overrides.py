@@ -1,0 +1,44 @@
+"""Let paths and column names reach Hydra as they were typed."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from peerage.cli.options import unquoted
+
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = ("dataset.path", "dataset.items", "dataset.reviews", "split.test", *FOLDER_KEYS)
+COLUMN_KEYS = ("dataset.user", "dataset.item", "dataset.rating", "dataset.timestamp")
+TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, "dataset.date_format", "dataset.encoding")
+
+
+def protect(arguments: Sequence[str]) -> list[str]:
+    """Quote the values that are text. In a sweep, commas still part values, unless a file has one.
+
+    >>> protect(["dataset.path=données/r (1).csv", "dataset.user=0", "method.k=5"])
+    ["dataset.path='données/r (1).csv'", 'dataset.user=0', 'method.k=5']
+    """
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    return [_protected(argument, sweeping) for argument in arguments]
+
+
+def _protected(argument: str, sweeping: bool) -> str:
+    written, _, value = argument.partition("=")
+    key = written.lstrip("+")
+    typed = key in COLUMN_KEYS and re.fullmatch(r"\d+|false", value, flags=re.IGNORECASE)
+    if key not in TEXT_KEYS or typed or value in ("", "null") or unquoted(value) != value:
+        return argument
+    whole = not sweeping or key in FOLDER_KEYS or Path(value).expanduser().exists()
+    parts = [value] if whole else value.split(",")
+    if key in FOLDER_KEYS:
+        # Output folders keep Hydra's interpolation, as in hydra.run.dir=runs/${seed}.
+        parts = [str(Path(value).expanduser())]
+    else:
+        parts = [re.sub(r"(\\*)\$\{", r"\1\1\\${", part) for part in parts]
+    return f"{written}={','.join(map(_quoted, parts))}"
+
+
+def _quoted(text: str) -> str:
+    """In Hydra's grammar, backslashes are doubled only where a quote follows them."""
+    escaped = re.sub(r"(\\*)('|\Z)", lambda found: found[1] * 2 + "\\'" * len(found[2]), text)
+    return f"'{escaped}'"

@@ -1,0 +1,87 @@
+"""`peerage train`: Hydra composes the config, and `peerage.cli.job` runs it."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from unittest.mock import patch
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from peerage.cli.overrides import protect
+from peerage.errors import PeerageError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries its own copy; a checkout has one at the top.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+log = logging.getLogger(__name__)
+
+
+class _Refusal(BaseException):
+    """Carries bad input past Hydra, which would add a message of its own to an Exception."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    # Hydra reads sys.argv, and prints its own tracebacks unless it is told to raise.
+    command_line = patch.object(sys, "argv", ["peerage train", *protect(arguments)])
+    try:
+        with command_line, patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+            hydra.main(str(CONF), "train", version_base="1.3")(_job)()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise PeerageError(_plainly(error)) from None
+    except _Refusal as refusal:
+        raise PeerageError(str(refusal)) from None
+
+
+def _job(config: DictConfig) -> float | None:
+    from peerage.cli.job import run
+
+    try:
+        return run(config, Path(HydraConfig.get().runtime.output_dir))
+    except (PeerageError, HydraException, OSError) as error:
+        message = _plainly(error) if isinstance(error, HydraException) else str(error)
+        if HydraConfig.get().mode != RunMode.MULTIRUN:
+            raise _Refusal(message) from None
+        log.error("This run failed, and the sweep goes on: %s", message)
+        raise
+
+
+def _plainly(error: BaseException) -> str:
+    """One line for a config error. Hydra's own advice, to add a misspelt key with +, misleads."""
+    text = str(error).strip()
+    if isinstance(error.__cause__, PeerageError):
+        return str(error.__cause__)
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        return f"unknown {group} '{name}'; try {', '.join(error.options)}"
+    if isinstance(error, OverrideParseException):
+        return f"cannot read '{error.override}'; write option=value"
+    if found := re.match(r"Could not override '(.+?)'", text):
+        similar = get_close_matches(found[1], _option_names(), n=1, cutoff=0.8)
+        if found[1] in similar:
+            group = found[1].partition(".")[0]
+            return (
+                f"the chosen {group} has no option '{found[1]}'; choose another with {group}=NAME"
+            )
+        hint = f"did you mean {similar[0]}?" if similar else "see peerage train --help"
+        return f"unknown option '{found[1]}'; {hint}"
+    return " ".join(text.splitlines()[:2])
+
+
+def _option_names() -> set[str]:
+    names = {folder.name for folder in CONF.iterdir() if folder.is_dir()}
+    for file in CONF.rglob("*.yaml"):
+        group = "".join(f"{part}." for part in file.relative_to(CONF).parts[:-1][:1])
+        keys = re.findall(r"^(\w+):", file.read_text(encoding="utf-8"), flags=re.MULTILINE)
+        names.update(group + key for key in keys)
+    return names

@@ -1,0 +1,1 @@
+"""Ratings, their readers, the named data sets and the splits."""

@@ -1,0 +1,83 @@
+"""What `dataset=` chooses: a named set or the user's own file, plus optional side data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pydantic import NonNegativeFloat
+
+from peerage.data.demo import demo
+from peerage.data.published import PUBLISHED, movielens_sample
+from peerage.data.ratings import Ratings
+from peerage.data.reading import Reader
+from peerage.data.side import with_items, with_reviews
+from peerage.errors import PeerageError
+from peerage.settings import Settings
+
+NAMED: dict[str, Callable[[], Ratings]] = {
+    "demo": demo,
+    "movielens_sample": movielens_sample,
+    **PUBLISHED,
+}
+
+
+class Dataset(Settings):
+    """A named data set, and the options that every data set has."""
+
+    name: str
+    items: str | None = None
+    reviews: str | None = None
+    relevant: float | None = None
+    stop_mae: NonNegativeFloat | None = None  # Read by the genetic methods' configs.
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    def load(self) -> Ratings:
+        ratings = self._read()
+        if self.items:
+            ratings = with_items(ratings, self.items)
+        if self.reviews:
+            ratings = with_reviews(ratings, self.reviews)
+        if self.relevant is None:
+            return ratings
+        low, high = ratings.scale
+        if not low <= self.relevant <= high:
+            raise PeerageError(
+                f"dataset.relevant={self.relevant:g} is outside the scale {low:g} to {high:g}"
+            )
+        return replace(ratings, declared_relevant=self.relevant)
+
+    def reader(self) -> Reader:
+        """How to read a further file that goes with these ratings."""
+        return Reader()
+
+    def _read(self) -> Ratings:
+        if self.name not in NAMED:
+            raise PeerageError(f"unknown data set '{self.name}'; try {', '.join(NAMED)}")
+        return NAMED[self.name]()
+
+
+class FileDataset(Dataset, Reader):
+    """The user's own file."""
+
+    name: str = "file"
+    path: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.path or self.name
+
+    def reader(self) -> Reader:
+        return self
+
+    def _read(self) -> Ratings:
+        if not self.path:
+            raise PeerageError("dataset=file needs dataset.path=FILE")
+        return Ratings.from_table(self.open(self.path), self)
+
+
+def load_dataset(name: str, **options: Any) -> Ratings:
+    """A named data set, such as "movielens_sample" or "jester"."""
+    return Dataset(name=name, **options).load()

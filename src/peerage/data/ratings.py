@@ -1,0 +1,190 @@
+"""`Ratings`: ids, index tensors, the scale, and what is known of the items."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from peerage.data.reading import Entries, Reader
+from peerage.data.table import Table
+from peerage.errors import PeerageError
+from peerage.files import PathLike
+
+TENSORS = ("users", "items", "values", "timestamps")
+RELEVANT_SHARE = 0.75
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ratings:
+    """N ratings, one per (user, item), sorted by user and then item.
+
+    Indices follow the sorted id text, so nothing depends on the order of a file's rows. An id may
+    have no ratings: parts of a split share one index, and the item table may add items to it.
+    """
+
+    user_ids: pd.Index
+    item_ids: pd.Index
+    users: Tensor  # (N,) int64
+    items: Tensor  # (N,) int64
+    values: Tensor  # (N,) float32
+    timestamps: Tensor | None = None  # (N,) float64, Unix seconds
+    declared_scale: tuple[float, float] | None = None
+    declared_relevant: float | None = None
+    item_table: pd.DataFrame | None = None  # A row of text per item index; "" is unknown.
+    reviews: pd.DataFrame | None = None  # item (an index), text and, where known, fresh
+    notes: tuple[str, ...] = ()  # How the ratings were read.
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Self:
+        """Read a DataFrame. The options are those of `peerage.read_ratings`.
+
+        >>> frame = pd.DataFrame({"user": [1, 1, 2], "item": list("xyx"), "rating": [5, 3, 4]})
+        >>> Ratings.from_frame(frame)
+        Ratings(3 ratings, 2 users, 2 items, scale 3 to 5)
+        """
+        reader = Reader(**options)
+        if any(frame.index.names) or (reader.layout == "wide" and frame.index.dtype == object):
+            frame = frame.reset_index()
+        return cls.from_table(Table.from_frame(frame), reader)
+
+    @classmethod
+    def from_table(cls, table: Table, reader: Reader) -> Self:
+        return cls.from_entries(reader.entries(table), table.origin, reader.scale).learnable()
+
+    @classmethod
+    def from_entries(
+        cls, entries: Entries, origin: str, scale: tuple[float, float] | None = None
+    ) -> Self:
+        """Drop empty ratings, sort, and resolve repeats: the latest counts, or else their mean."""
+        rated = ~np.isnan(entries.values)
+        if not rated.any():
+            raise PeerageError(f"{origin} holds no ratings")
+        width = len(entries.item_ids)
+        rows = slice(None) if rated.all() else rated
+        pairs = torch.from_numpy(entries.users[rows] * width + entries.items[rows])
+        pairs, order = pairs.sort(stable=True)
+        values = torch.from_numpy(entries.values[rows][order.numpy()])
+        times = None
+        if entries.timestamps is not None:
+            times = torch.from_numpy(entries.timestamps[rows][order.numpy()])
+        pairs, counts = pairs.unique_consecutive(return_counts=True)
+        repeats = len(values) - len(pairs)
+        if repeats:
+            values, times = _resolve_repeats(values, times, counts)
+        rule = "their mean" if times is None else "the latest"
+        notes = (
+            *entries.notes,
+            f"{repeats:,} repeats resolved" + f" ({rule} counts)" * (repeats > 0),
+            f"{int((~rated).sum()):,} empty ratings",
+        )
+        users, items = pairs // width, pairs % width
+        ids = entries.user_ids, entries.item_ids
+        return cls(*ids, users, items, values.float(), times, scale, notes=notes)
+
+    def learnable(self) -> Self:
+        if self.values.min() == self.values.max():
+            raise PeerageError(
+                f"every rating is {self.values[0]:g}: this looks like a log of purchases or "
+                "clicks, and peerage needs ratings that differ"
+            )
+        return self
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Ratings({self.summary()})"
+
+    def summary(self) -> str:
+        users, items = (int(counts.count_nonzero()) for counts in self.counts)
+        scale = "scale {:g} to {:g}".format(*self.scale)
+        return f"{len(self):,} ratings, {users:,} users, {items:,} items, {scale}"
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @cached_property
+    def counts(self) -> tuple[Tensor, Tensor]:
+        """How many ratings each user and each item has. (U,), (I,)."""
+        return (
+            self.users.bincount(minlength=self.n_users),
+            self.items.bincount(minlength=self.n_items),
+        )
+
+    @cached_property
+    def scale(self) -> tuple[float, float]:
+        """As declared, or else the span of these very ratings, so a split leaks nothing."""
+        return self.declared_scale or (self.values.min().item(), self.values.max().item())
+
+    @property
+    def relevant(self) -> float:
+        """The lowest rating that counts as liked."""
+        if self.declared_relevant is not None:
+            return self.declared_relevant
+        low, high = self.scale
+        return low + RELEVANT_SHARE * (high - low)
+
+    def select(self, mask: Tensor) -> Self:
+        """The marked ratings, under the same ids. (N,) bool."""
+        chosen = mask.to(self.values.device).nonzero().squeeze(1)
+        return replace(self, **{name: t[chosen] for name, t in self.tensors().items()})  # type: ignore[arg-type]
+
+    def locate(self, other: "Ratings") -> tuple[Tensor, Tensor]:
+        """The other's pairs in our index, with -1 for an id that we lack. (M,), (M,)."""
+        users = torch.from_numpy(self.user_ids.get_indexer(other.user_ids))[other.users.cpu()]
+        items = torch.from_numpy(self.item_ids.get_indexer(other.item_ids))[other.items.cpu()]
+        return users.to(self.users.device), items.to(self.users.device)
+
+    def to(self, device: str) -> Self:
+        return replace(self, **{name: t.to(device) for name, t in self.tensors().items()})  # type: ignore[arg-type]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for name in TENSORS if (tensor := getattr(self, name)) is not None}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per rating: user, item, rating and, where known, timestamp."""
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
+        frame = pd.DataFrame(
+            {
+                "user": self.user_ids[arrays["users"]],
+                "item": self.item_ids[arrays["items"]],
+                "rating": arrays["values"],
+            }
+        )
+        return frame if self.timestamps is None else frame.assign(timestamp=arrays["timestamps"])
+
+    def digest(self) -> str:
+        """Equal for equal ids, ratings and times, whatever file they came from."""
+        digest = hashlib.sha256(json.dumps([list(self.user_ids), list(self.item_ids)]).encode())
+        for tensor in self.tensors().values():
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()[:16]
+
+
+def _resolve_repeats(
+    values: Tensor, times: Tensor | None, counts: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    """Average each run of `counts` entries, over those at its latest time. (M,) -> (N,)."""
+    if times is None:
+        return torch.segment_reduce(values, "mean", lengths=counts), None
+    latest = torch.segment_reduce(times, "max", lengths=counts)
+    counted = (times == latest.repeat_interleave(counts)).double()
+    total = torch.segment_reduce(values * counted, "sum", lengths=counts)
+    return total / torch.segment_reduce(counted, "sum", lengths=counts), latest
+
+
+def read_ratings(path: PathLike, **options: Any) -> Ratings:
+    """Read a file of ratings. See `Reader` for the options."""
+    reader = Reader(**options)
+    return Ratings.from_table(reader.open(path), reader)

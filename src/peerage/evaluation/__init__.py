@@ -1,0 +1,1 @@
+"""Fitting and scoring on folds, metrics, and run folders."""

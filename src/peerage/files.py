@@ -1,0 +1,66 @@
+"""Writing that either completes or changes nothing, and the cache folder."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pooch
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder; on success its entries replace those of `folder`.
+
+    All of `names` are replaced together, even those that were not written. The last one leaves
+    first and arrives last, so its presence means that the others are whole.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=folder))
+    new, old = scratch / "new", scratch / "old"
+    try:
+        new.mkdir()
+        old.mkdir()
+        yield new
+        leaving = [(folder / name, old / name) for name in reversed(names)]
+        arriving = [(new / name, folder / name) for name in names]
+        _move_all([move for move in leaving + arriving if os.path.lexists(move[0])])
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Rename in order, or undo what was begun."""
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                target.rename(source)
+        raise
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path; on success the file or folder written there replaces `path`."""
+    path = path.resolve()
+    with staged(path.parent, [path.name]) as scratch:
+        yield scratch / path.name
+
+
+def cache_folder() -> Path:
+    """Downloads and parsed data live here: $PEERAGE_CACHE, or the user's cache folder."""
+    return Path(os.environ.get("PEERAGE_CACHE") or pooch.os_cache("peerage")).expanduser()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,26 @@
+"""The methods. Each works on indices and follows `peerage.methods.base.Method`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from peerage.methods.base import Method
+
+# The only names that a saved model can ask for.
+METHODS = {
+    "bias": "peerage.methods.bias.Bias",
+    "knn": "peerage.methods.knn.KNN",
+    "wga": "peerage.methods.genetic.WGA",
+    "pga": "peerage.methods.genetic.PGA",
+}
+
+
+def method_class(name: str) -> "type[Method]":
+    module, _, attribute = METHODS[name].rpartition(".")
+    return getattr(import_module(module), attribute)
+
+
+def method_name(method: "type[Method]") -> str:
+    """Its name in the table, or its import path if it lives outside the package."""
+    path = f"{method.__module__}.{method.__qualname__}"
+    return next((name for name, target in METHODS.items() if target == path), path)

@@ -1,0 +1,47 @@
+"""What a method must provide. Ids, fallbacks, clipping and saving are added outside it."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.runtime import Runtime
+from peerage.settings import Settings
+
+# All that fitting learned, by name: tensors, and values that JSON can hold.
+State = dict[str, Any]
+
+
+class Prediction(NamedTuple):
+    """(P,) each. Where a method found no evidence, its value is a baseline, such as a mean."""
+
+    values: Tensor
+    answered: Tensor
+
+    @classmethod
+    def gather(cls, pairs: Tensor, parts: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "Prediction":
+        """Put together parts of (positions, values, answered) that cover `pairs`."""
+        values = torch.empty_like(pairs, dtype=torch.float32)
+        answered = torch.empty_like(pairs, dtype=torch.bool)
+        for positions, part_values, part_answered in parts:
+            values[positions], answered[positions] = part_values.flatten(), part_answered.flatten()
+        return cls(values, answered)
+
+
+class Predictor(Protocol):
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        """Predict for indices that have training ratings. (P,), (P,) -> (P,), (P,)."""
+        ...
+
+
+class Method(Settings):
+    """Settings, and two steps. A fresh and a loaded model both come from `predictor`."""
+
+    def fit(self, train: Ratings, runtime: Runtime) -> State:
+        """Learn from the training ratings, cutting any validation data from them."""
+        return {}
+
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
+        raise NotImplementedError

@@ -1,0 +1,53 @@
+"""`bias`: the overall mean, plus a regularised offset for each user and each item."""
+
+from dataclasses import dataclass
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.methods.base import Method, Prediction, State
+from peerage.neighbors.rows import SparseRows, sum_runs
+from peerage.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Biases:
+    mean: Tensor  # ()
+    user: Tensor  # (U,)
+    item: Tensor  # (I,)
+
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        values = self.mean + self.user[users] + self.item[items]
+        return Prediction(values, torch.ones_like(users, dtype=torch.bool))
+
+
+class Bias(Method):
+    """Mean + user offset + item offset, by alternating least squares.
+
+    Each offset is shrunk as if it had that many further ratings with no residual.
+    """
+
+    user_shrinkage: NonNegativeFloat = 5.0
+    item_shrinkage: NonNegativeFloat = 5.0
+    sweeps: PositiveInt = 10
+
+    def fit(self, train: Ratings, runtime: Runtime) -> State:
+        mean = train.values.double().mean().float()
+        by_user = SparseRows.by_user(train).with_values(train.values - mean)
+        by_item = by_user.transposed()
+        user = mean.new_zeros(train.n_users)
+        for _ in range(self.sweeps):
+            item = _offsets(by_item, user, self.item_shrinkage)
+            user = _offsets(by_user, item, self.user_shrinkage)
+        return {"mean": mean, "user": user, "item": item}
+
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Biases:
+        return Biases(**state)
+
+
+def _offsets(matrix: SparseRows, column_offsets: Tensor, shrinkage: float) -> Tensor:
+    """Each row's shrunk mean residual, 0 for an empty row. (C,) -> (R,)."""
+    residuals = matrix.values - column_offsets.index_select(0, matrix.columns)
+    return (sum_runs(residuals, matrix.counts) / (matrix.counts + shrinkage)).nan_to_num()

@@ -1,0 +1,137 @@
+"""`wga` and `pga` (Lee, 2018): a genetic algorithm tunes w in S^w * J^(1 - w)."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.data.splits import hold_out
+from peerage.methods.base import Method, Prediction, State
+from peerage.neighbors.blend import Blend
+from peerage.neighbors.blocks import FLOAT
+from peerage.neighbors.similarity import SimilarityName
+from peerage.optim.genetic import Evolved, GeneticAlgorithm
+from peerage.runtime import Runtime
+from peerage.settings import Fraction, Probability
+
+# With nothing to validate on, S and J count alike.
+EVEN_WEIGHT = 0.5
+
+
+def read_curves(curves: Tensor, weights: Tensor) -> Tensor:
+    """Interpolate curves that are known at even steps over [0, 1]. (N, W), (N, P) -> (N, P).
+
+    >>> read_curves(torch.tensor([[4.0, 0.0, 2.0]]), torch.tensor([[0.25, 1.0]]))
+    tensor([[2., 2.]])
+    """
+    places = weights * (curves.size(1) - 1)
+    left = places.long().clamp_max_(curves.size(1) - 2)
+    return torch.lerp(curves.gather(1, left), curves.gather(1, left + 1), places - left)
+
+
+@dataclass(frozen=True)
+class BlendedNeighbors:
+    blend: Blend
+    weights: Tensor  # (U,)
+
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        return Prediction.gather(users, self.blend.predict(users, items, self.weights))
+
+
+class WGA(Method):
+    """One w for everyone. Fitness is the MAE on `validation`, a share of the training ratings.
+
+    It is measured at `grid` values of w and interpolated; `grid=None` measures every genome.
+    """
+
+    k: PositiveInt = 30
+    similarity: SimilarityName = "pearson"
+    validation: Fraction = 0.1
+    grid: Annotated[int, Field(ge=2)] | None = 9
+    bits: Annotated[int, Field(ge=2, le=16)] = 12
+    population: Annotated[int, Field(ge=2)] = 72
+    generations: NonNegativeInt = 20
+    crossover: Probability = 0.45
+    mutation: Probability = 0.1
+    pressure: PositiveFloat = 1.0
+    annealing: Literal["printed", "sharpening"] = "printed"
+    stop_mae: NonNegativeFloat | None = None
+
+    def fit(self, train: Ratings, runtime: Runtime) -> State:
+        inner, held = hold_out(train, self.validation, runtime.seed)
+        if len(held) == 0:
+            even = train.values.new_tensor(EVEN_WEIGHT)
+            return {"shared_weight": even, "weights": even.repeat(train.n_users)}
+        points = self.grid or 2**self.bits
+        runtime.require(self._bytes_per_user(points) * train.n_users, "the genetic search")
+        grid = torch.linspace(0, 1, points, device=train.values.device)
+        errors = Blend(inner, self.similarity, self.k, runtime).error_curves(
+            held, grid, train.scale
+        )
+        curve = (errors.sum(dim=0, dtype=torch.float64) / len(held)).float()
+        generator = runtime.generator()
+        shared = self._search(curve[None], generator)
+        state = {
+            "shared_weight": shared.best[0],
+            "weights": shared.best.repeat(train.n_users),
+            "validation_mae": curve,
+            "history": shared.history,
+        }
+        return self._personalize(state, errors, held.counts[0], generator)
+
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> BlendedNeighbors:
+        return BlendedNeighbors(Blend(train, self.similarity, self.k, runtime), state["weights"])
+
+    def _bytes_per_user(self, points: int) -> int:
+        return FLOAT * points
+
+    def _personalize(
+        self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator
+    ) -> State:
+        return state
+
+    def _sharpness(self, generation: int) -> float:
+        """c / T_n. The paper prints T_n = ln(1 + n), but its prose describes the inverse."""
+        temperature = math.log(1 + generation)
+        return self.pressure * (1 / temperature if self.annealing == "printed" else temperature)
+
+    def _search(self, curves: Tensor, generator: torch.Generator) -> Evolved:
+        """One population for each curve of MAE against w. (N, W)."""
+        algorithm = GeneticAlgorithm(
+            self.bits,
+            self.population,
+            self.generations,
+            self.crossover,
+            self.mutation,
+            self._sharpness,
+            -math.inf if self.stop_mae is None else self.stop_mae,
+        )
+        return algorithm.evolve(
+            lambda weights, batch: read_curves(curves[batch], weights), len(curves), generator
+        )
+
+
+class PGA(WGA):
+    """One w for each user. `shrinkage` adds that many ratings' worth of everyone's fitness.
+
+    A user has few validation ratings, so the paper's unshrunk fitness (`shrinkage=0`) overfits.
+    """
+
+    shrinkage: NonNegativeFloat = 1000.0
+
+    def _bytes_per_user(self, points: int) -> int:
+        return 2 * FLOAT * points + self.population * (self.bits + FLOAT)
+
+    def _personalize(
+        self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator
+    ) -> State:
+        """Summed errors (U, W) over `counts` (U,) ratings. A user with none keeps the shared w."""
+        tested = counts > 0
+        curves = errors[tested].add_(state["validation_mae"], alpha=self.shrinkage)
+        personal = self._search(curves.div_(counts[tested, None] + self.shrinkage), generator)
+        weights = state["weights"].masked_scatter(tested, personal.best)
+        return {**state, "weights": weights, "history": personal.history}

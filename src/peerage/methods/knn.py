@@ -1,0 +1,45 @@
+"""`knn`: the k most similar users who rated the item, or items that the user rated."""
+
+from dataclasses import dataclass
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.methods.base import Method, Prediction, State
+from peerage.neighbors.blocks import Comparison
+from peerage.neighbors.neighborhood import Neighborhood
+from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
+from peerage.neighbors.sums import Sums
+from peerage.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class NearestNeighbors:
+    neighborhood: Neighborhood
+    item_based: bool
+
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        rows, columns = (items, users) if self.item_based else (users, items)
+        return Prediction.gather(rows, self.neighborhood.predict(rows, columns))
+
+
+class KNN(Method):
+    """Mean-centred nearest neighbours. `jaccard` multiplies the similarity by J ("*J")."""
+
+    k: PositiveInt = 30
+    similarity: SimilarityName = "pearson"
+    jaccard: bool = False
+    item_based: bool = False
+
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> NearestNeighbors:
+        matrix = SparseRows.by_user(train)
+        matrix = matrix.transposed() if self.item_based else matrix
+        comparison = Comparison(profiles_for(self.similarity, matrix, train.scale), self._measure)
+        neighborhood = Neighborhood(matrix, comparison, self.k, runtime)
+        return NearestNeighbors(neighborhood, self.item_based)
+
+    def _measure(self, sums: Sums) -> list[Tensor]:
+        similarity = SIMILARITIES[self.similarity](sums)
+        return [similarity.mul_(jaccard(sums)) if self.jaccard else similarity]

@@ -1,0 +1,1 @@
+"""What every fitted method gets: ids, fallbacks, clipping and saving."""

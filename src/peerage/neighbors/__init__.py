@@ -1,0 +1,1 @@
+"""Co-rating sums, similarities, the choice of neighbours and their weighted vote."""

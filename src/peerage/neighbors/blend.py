@@ -1,0 +1,68 @@
+"""Lee's similarity S^w * J^(1 - w), ranked by its logarithm, which is a straight line in w."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.neighbors.blocks import Block, Comparison
+from peerage.neighbors.neighborhood import Neighborhood
+from peerage.neighbors.rows import SparseRows, sum_runs
+from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
+from peerage.neighbors.sums import Sums
+from peerage.runtime import Runtime
+
+# Stands for log 0. It is finite, since 0 * inf is NaN, and its exponential is exactly 0.
+LOG_ZERO = -1024.0
+SMALLEST = 1e-30
+
+
+class Blend:
+    """User neighbourhoods under any w. Whatever w is, only users with S > 0 count."""
+
+    def __init__(
+        self, train: Ratings, similarity: SimilarityName, k: int, runtime: Runtime
+    ) -> None:
+        matrix = SparseRows.by_user(train)
+        self._similarity = SIMILARITIES[similarity]
+        profiles = profiles_for(similarity, matrix, train.scale)
+        comparison = Comparison(profiles, self._logs, outputs=2, floor=LOG_ZERO)
+        self._neighborhood = Neighborhood(matrix, comparison, k, runtime, weigh=torch.exp)
+
+    def _logs(self, sums: Sums) -> tuple[Tensor, Tensor]:
+        """log J and log S, both below LOG_ZERO unless S > 0. log 0 is slow, so it is not taken."""
+        similarity = self._similarity(sums)
+        excluded = similarity.clone().le_(0)
+        log_j, log_s = (
+            values.clamp_min_(SMALLEST).log_().add_(excluded, alpha=LOG_ZERO)
+            for values in (jaccard(sums), similarity)
+        )
+        return log_j, log_s
+
+    def predict(
+        self, users: Tensor, items: Tensor, weights: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Parts of a prediction, with each user's own w. (P,), (P,), (U,)."""
+
+        def ranking(block: Block) -> list[Tensor]:
+            log_j, log_s = block.measures
+            return [torch.lerp(log_j, log_s, weights[block.rows, None])]
+
+        return self._neighborhood.predict(users, items, ranking)
+
+    def error_curves(self, held: Ratings, grid: Tensor, scale: tuple[float, float]) -> Tensor:
+        """Each user's summed absolute error on `held`, at each w of the grid. (W,) -> (U, W)."""
+
+        def rankings(block: Block) -> Iterator[Tensor]:
+            log_j, log_s = block.measures
+            scores = torch.empty_like(log_j)
+            return (torch.lerp(log_j, log_s, weight, out=scores) for weight in grid.tolist())
+
+        curves = grid.new_zeros(held.n_users, len(grid))
+        parts = self._neighborhood.predict(held.users, held.items, rankings, "measuring fitness")
+        for pairs, predictions, _ in parts:
+            errors = (predictions.clamp_(*scale) - held.values[pairs, None]).abs_()
+            users, counts = held.users[pairs].unique_consecutive(return_counts=True)
+            curves[users] = sum_runs(errors, counts)
+        return curves

@@ -1,0 +1,63 @@
+"""Similarities from co-rating sums. Each is symmetric, (V, T), and 0 where it is undefined."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from torch import Tensor
+
+from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.sums import Profiles, Sums
+
+Measure = Callable[[Sums], Tensor]
+SimilarityName = Literal["pearson", "cosine", "msd"]
+
+# A spread under this share of its mean square is rounding error: the ratings are constant.
+ROUNDING = 1e-5
+
+
+def pearson(sums: Sums) -> Tensor:
+    """Correlation over the shared columns, centred on their own means."""
+    n, x, y = sums.n, sums.x(), sums.y()
+    covariance = sums.xy().mul_(n).addcmul_(x, y, value=-1)
+    return _over_root(covariance, _spread(n, x, sums.xx()).mul_(_spread(n, y, sums.yy())))
+
+
+def cosine(sums: Sums) -> Tensor:
+    """Cosine of the raw ratings on the shared columns."""
+    return _over_root(sums.xy(), sums.xx().mul_(sums.yy()))
+
+
+def msd(sums: Sums) -> Tensor:
+    """1 - mean((x - y)^2) / range^2."""
+    squared = sums.xx().add_(sums.yy()).sub_(sums.xy(), alpha=2)
+    return (1 - squared.div_(sums.n).div_(sums.span**2)).nan_to_num_(0, 0, 0).clamp_(0, 1)
+
+
+def jaccard(sums: Sums) -> Tensor:
+    """|A and B| / |A or B|."""
+    return sums.n / (sums.x_sizes + sums.y_sizes).sub_(sums.n).clamp_min_(1)
+
+
+def overlap(sums: Sums) -> Tensor:
+    """|A and B|."""
+    return sums.n.clone()
+
+
+def _spread(n: Tensor, total: Tensor, squares: Tensor) -> Tensor:
+    """n^2 times the variance, or exactly 0 for constant ratings. Uses up `squares`."""
+    spread = squares.mul_(n).addcmul(total, total, value=-1)
+    return spread.mul_(squares.mul_(ROUNDING).lt_(spread))
+
+
+def _over_root(product: Tensor, squared_norm: Tensor) -> Tensor:
+    """product / sqrt(squared_norm). Dividing before the root keeps equal fractions equal."""
+    ratio = product.square().div_(squared_norm).nan_to_num_(0, 0, 0).clamp_max_(1)
+    return ratio.sqrt_().copysign_(product)
+
+
+SIMILARITIES: dict[SimilarityName, Measure] = {"pearson": pearson, "cosine": cosine, "msd": msd}
+
+
+def profiles_for(name: SimilarityName, matrix: SparseRows, scale: tuple[float, float]) -> Profiles:
+    """Only Pearson ignores a shift of one row's ratings, so only its rows are centred."""
+    return Profiles(matrix, scale[1] - scale[0], centered=name == "pearson")
