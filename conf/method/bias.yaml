@@ -1,4 +1,4 @@
 _target_: peerage.methods.bias.Bias
 user_shrinkage: 5.0
 item_shrinkage: 5.0
-sweeps: 10
+sweeps: 15

@@ -3,4 +3,4 @@ defaults:
   - _self_
 
 _target_: peerage.methods.genetic.PGA
-shrinkage: 1000.0  # ratings' worth of everyone's fitness; 0 is the paper's
+shrinkage: auto  # ratings' worth of everyone's fitness; auto cross-validates it, and 0 is the paper's

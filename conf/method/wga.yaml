@@ -2,7 +2,7 @@ _target_: peerage.methods.genetic.WGA
 k: 30
 similarity: pearson  # pearson, cosine or msd
 validation: 0.1  # the share of the training ratings on which fitness is measured
-grid: 9  # values of w at which it is measured; null measures every genome
+grid: auto  # values of w at which it is measured (9, or 33 on small data); null measures every genome
 bits: 12
 population: 72
 generations: 20

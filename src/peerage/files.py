@@ -8,9 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import pooch
+from platformdirs import user_cache_path
 
 PathLike = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    """Expand ~. Unlike `Path.expanduser`, this lets a name such as ~draft.csv be a name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
@@ -58,7 +63,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def cache_folder() -> Path:
     """Downloads and parsed data live here: $PEERAGE_CACHE, or the user's cache folder."""
-    return Path(os.environ.get("PEERAGE_CACHE") or pooch.os_cache("peerage")).expanduser()
+    return as_path(os.environ.get("PEERAGE_CACHE") or user_cache_path("peerage"))
 
 
 def file_digest(path: Path) -> str:

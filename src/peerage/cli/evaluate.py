@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from peerage.cli.options import as_path, parse_options, split_list
+from peerage.cli.options import parse_options, split_list
+from peerage.files import as_path
 from peerage.settings import Settings
 
 if TYPE_CHECKING:

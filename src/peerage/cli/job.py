@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from hydra.utils import instantiate
+from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 from pydantic import InstanceOf
 
@@ -33,7 +33,7 @@ class Job(Runtime):
 
 def run(config: DictConfig, folder: Path) -> float | None:
     """Returns the MAE, for Hydra's optimising sweepers."""
-    job = Job(**instantiate(config, _convert_="all"))
+    job = Job(**_build(OmegaConf.to_container(config, resolve=True)))
     require_writable(folder)
     ratings = job.dataset.load()
     log.info("Read %s: %s", job.dataset.title, ratings.summary())
@@ -51,6 +51,14 @@ def run(config: DictConfig, folder: Path) -> float | None:
     write_run(folder, evaluation, description, text, model if job.save else None)
     log.info("Wrote %s", folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder)
     return evaluation.means.get("mae")
+
+
+def _build(node: Any) -> Any:
+    """Make each `_target_`. Hydra's `instantiate` resolves twice, which breaks a path with ${."""
+    if not isinstance(node, dict):
+        return node
+    values = {name: _build(value) for name, value in node.items()}
+    return get_class(values.pop("_target_"))(**values) if "_target_" in values else values
 
 
 def _describe(job: Job) -> dict[str, Any]:

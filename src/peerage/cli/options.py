@@ -1,7 +1,6 @@
 """`option=value` arguments for the commands that compose no config. Values stay as typed."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from peerage.errors import PeerageError
@@ -41,10 +40,6 @@ def split_list(value: str) -> list[str]:
     if value.startswith("[") and value.endswith("]"):
         return [unquoted(part.strip()) for part in value[1:-1].split(",")]
     return [value]
-
-
-def as_path(value: str) -> Path:
-    return Path(value).expanduser()
 
 
 def _help(kind: type[Settings]) -> str:

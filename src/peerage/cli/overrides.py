@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from peerage.cli.options import unquoted
+from peerage.files import as_path
 
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 PATH_KEYS = ("dataset.path", "dataset.items", "dataset.reviews", "split.test", *FOLDER_KEYS)
@@ -28,11 +28,11 @@ def _protected(argument: str, sweeping: bool) -> str:
     typed = key in COLUMN_KEYS and re.fullmatch(r"\d+|false", value, flags=re.IGNORECASE)
     if key not in TEXT_KEYS or typed or value in ("", "null") or unquoted(value) != value:
         return argument
-    whole = not sweeping or key in FOLDER_KEYS or Path(value).expanduser().exists()
+    whole = not sweeping or key in FOLDER_KEYS or as_path(value).exists()
     parts = [value] if whole else value.split(",")
     if key in FOLDER_KEYS:
         # Output folders keep Hydra's interpolation, as in hydra.run.dir=runs/${seed}.
-        parts = [str(Path(value).expanduser())]
+        parts = [str(as_path(value))]
     else:
         parts = [re.sub(r"(\\*)\$\{", r"\1\1\\${", part) for part in parts]
     return f"{written}={','.join(map(_quoted, parts))}"

@@ -48,8 +48,8 @@ def _job(config: DictConfig) -> float | None:
 
     try:
         return run(config, Path(HydraConfig.get().runtime.output_dir))
-    except (PeerageError, HydraException, OSError) as error:
-        message = _plainly(error) if isinstance(error, HydraException) else str(error)
+    except (PeerageError, OmegaConfBaseException, OSError) as error:
+        message = _plainly(error) if isinstance(error, OmegaConfBaseException) else str(error)
         if HydraConfig.get().mode != RunMode.MULTIRUN:
             raise _Refusal(message) from None
         log.error("This run failed, and the sweep goes on: %s", message)
@@ -59,8 +59,6 @@ def _job(config: DictConfig) -> float | None:
 def _plainly(error: BaseException) -> str:
     """One line for a config error. Hydra's own advice, to add a misspelt key with +, misleads."""
     text = str(error).strip()
-    if isinstance(error.__cause__, PeerageError):
-        return str(error.__cause__)
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         return f"unknown {group} '{name}'; try {', '.join(error.options)}"

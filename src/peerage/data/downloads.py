@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import pooch
 
 from peerage.errors import PeerageError
-from peerage.files import cache_folder, replacing
+from peerage.files import as_path, cache_folder, replacing
 
 log = logging.getLogger(__name__)
 
@@ -60,4 +60,4 @@ class Archive:
 
 def data_folder() -> Path | None:
     folder = os.environ.get("PEERAGE_DATA")
-    return Path(folder).expanduser() if folder else None
+    return as_path(folder) if folder else None

@@ -23,7 +23,7 @@ from peerage.data.delimited import (
 )
 from peerage.data.table import Table
 from peerage.errors import PeerageError
-from peerage.files import PathLike
+from peerage.files import PathLike, as_path
 
 MAX_BYTES = 4 * 2**30
 UNREADABLE = (
@@ -44,7 +44,7 @@ def read_table(
     path: PathLike, is_header: HeaderTest, *, min_columns: int, encoding: str | None = None
 ) -> Table:
     """Read Excel, Parquet or JSON Lines by the file's ending, and anything else as text."""
-    origin, file = str(path), Path(path).expanduser().absolute()
+    origin, file = str(path), as_path(path).absolute()
     if not file.exists():
         raise PeerageError(f"{origin} does not exist")
     if file.is_dir():

@@ -1,6 +1,7 @@
 """Side data: the item table and reviews, joined to the ratings by item id."""
 
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from peerage.data.table import Table
 from peerage.errors import PeerageError
 from peerage.files import PathLike
 
-Source = pd.DataFrame | PathLike
+Source: TypeAlias = pd.DataFrame | PathLike
 
 
 def with_items(ratings: Ratings, source: Source) -> Ratings:

@@ -31,7 +31,7 @@ class Bias(Method):
 
     user_shrinkage: NonNegativeFloat = 5.0
     item_shrinkage: NonNegativeFloat = 5.0
-    sweeps: PositiveInt = 10
+    sweeps: PositiveInt = 15
 
     def fit(self, train: Ratings, runtime: Runtime) -> State:
         mean = train.values.double().mean().float()

@@ -20,6 +20,10 @@ from peerage.settings import Fraction, Probability
 
 # With nothing to validate on, S and J count alike.
 EVEN_WEIGHT = 0.5
+# Few validation ratings make a jagged curve, and a fine grid costs them little.
+FEW_RATINGS, FINE_GRID, COARSE_GRID = 4000, 33, 9
+STANDARD_ERRORS = 3
+SHRINKAGES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 0.0)
 
 
 def read_curves(curves: Tensor, weights: Tensor) -> Tensor:
@@ -31,6 +35,17 @@ def read_curves(curves: Tensor, weights: Tensor) -> Tensor:
     places = weights * (curves.size(1) - 1)
     left = places.long().clamp_max_(curves.size(1) - 2)
     return torch.lerp(curves.gather(1, left), curves.gather(1, left + 1), places - left)
+
+
+def best_shrinkage(errors: Tensor, everyone: Tensor) -> float:
+    """The shrinkage under which w picked on one half of a user's ratings best suits the other.
+
+    The first stands unless another is clearly better. Summed errors (U, 2, W), mean errors (W,).
+    """
+    picks = [(errors + amount * everyone).argmin(dim=2) for amount in SHRINKAGES]
+    losses = errors.flip(1).gather(2, torch.stack(picks, dim=2)).sum(dim=1).double()  # (U, S)
+    gains = losses[:, :1] - losses
+    return SHRINKAGES[int((gains.sum(dim=0) - STANDARD_ERRORS * gains.norm(dim=0)).argmax())]
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,7 @@ class WGA(Method):
     k: PositiveInt = 30
     similarity: SimilarityName = "pearson"
     validation: Fraction = 0.1
-    grid: Annotated[int, Field(ge=2)] | None = 9
+    grid: Annotated[int, Field(ge=2)] | Literal["auto"] | None = "auto"
     bits: Annotated[int, Field(ge=2, le=16)] = 12
     population: Annotated[int, Field(ge=2)] = 72
     generations: NonNegativeInt = 20
@@ -66,13 +81,14 @@ class WGA(Method):
         if len(held) == 0:
             even = train.values.new_tensor(EVEN_WEIGHT)
             return {"shared_weight": even, "weights": even.repeat(train.n_users)}
-        points = self.grid or 2**self.bits
+        automatic = FINE_GRID if len(held) < FEW_RATINGS else COARSE_GRID
+        points = automatic if self.grid == "auto" else self.grid or 2**self.bits
         runtime.require(self._bytes_per_user(points) * train.n_users, "the genetic search")
         grid = torch.linspace(0, 1, points, device=train.values.device)
         errors = Blend(inner, self.similarity, self.k, runtime).error_curves(
             held, grid, train.scale
         )
-        curve = (errors.sum(dim=0, dtype=torch.float64) / len(held)).float()
+        curve = (errors.sum(dim=(0, 1), dtype=torch.float64) / len(held)).float()
         generator = runtime.generator()
         shared = self._search(curve[None], generator)
         state = {
@@ -87,7 +103,7 @@ class WGA(Method):
         return BlendedNeighbors(Blend(train, self.similarity, self.k, runtime), state["weights"])
 
     def _bytes_per_user(self, points: int) -> int:
-        return FLOAT * points
+        return 2 * FLOAT * points
 
     def _personalize(
         self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator
@@ -121,17 +137,18 @@ class PGA(WGA):
     A user has few validation ratings, so the paper's unshrunk fitness (`shrinkage=0`) overfits.
     """
 
-    shrinkage: NonNegativeFloat = 1000.0
+    shrinkage: NonNegativeFloat | Literal["auto"] = "auto"
 
     def _bytes_per_user(self, points: int) -> int:
-        return 2 * FLOAT * points + self.population * (self.bits + FLOAT)
+        return 6 * FLOAT * points + self.population * (self.bits + FLOAT)
 
     def _personalize(
         self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator
     ) -> State:
-        """Summed errors (U, W) over `counts` (U,) ratings. A user with none keeps the shared w."""
-        tested = counts > 0
-        curves = errors[tested].add_(state["validation_mae"], alpha=self.shrinkage)
-        personal = self._search(curves.div_(counts[tested, None] + self.shrinkage), generator)
+        """Summed errors (U, 2, W) over `counts` (U,) ratings. With none, the shared w stays."""
+        tested, everyone = counts > 0, state["validation_mae"]
+        shrinkage = best_shrinkage(errors, everyone) if self.shrinkage == "auto" else self.shrinkage
+        curves = errors.sum(dim=1)[tested].add_(everyone, alpha=shrinkage)
+        personal = self._search(curves.div_(counts[tested, None] + shrinkage), generator)
         weights = state["weights"].masked_scatter(tested, personal.best)
-        return {**state, "weights": weights, "history": personal.history}
+        return {**state, "weights": weights, "history": personal.history, "shrinkage": shrinkage}

@@ -3,7 +3,6 @@
 import inspect
 import logging
 from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from torch import Tensor
 from peerage.data.cells import encode_text
 from peerage.data.ratings import Ratings
 from peerage.errors import PeerageError
-from peerage.files import PathLike
+from peerage.files import PathLike, as_path
 from peerage.methods import METHODS, method_class, method_name
 from peerage.methods.base import Method, State
 from peerage.model.fitted import Fitted, Source
@@ -79,7 +78,7 @@ class Model:
 
     def save(self, folder: PathLike) -> None:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
-        save_model(self.fitted, Path(folder).expanduser())
+        save_model(self.fitted, as_path(folder))
 
     def _locate(self, ids: Any, index: pd.Index) -> tuple[np.ndarray, Tensor]:
         """Ids as text, and their places in the index, or -1."""
@@ -141,7 +140,7 @@ def load(
 ) -> Model:
     """Open a saved model. Pass `method` if its class lives outside the package."""
     runtime = Runtime(device=device, memory_gb=memory_gb)
-    fitted = load_model(Path(folder).expanduser(), runtime, method)
+    fitted = load_model(as_path(folder), runtime, method)
     name = method_name(type(fitted.method))
     model = object.__new__(model_class(name) if name in METHODS else Model)
     model.method, model.runtime, model._fitted = fitted.method, fitted.runtime, fitted

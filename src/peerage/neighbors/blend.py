@@ -52,17 +52,18 @@ class Blend:
         return self._neighborhood.predict(users, items, ranking)
 
     def error_curves(self, held: Ratings, grid: Tensor, scale: tuple[float, float]) -> Tensor:
-        """Each user's summed absolute error on `held`, at each w of the grid. (W,) -> (U, W)."""
+        """Summed absolute errors on each half of each user's `held` ratings. (W,) -> (U, 2, W)."""
 
         def rankings(block: Block) -> Iterator[Tensor]:
             log_j, log_s = block.measures
             scores = torch.empty_like(log_j)
             return (torch.lerp(log_j, log_s, weight, out=scores) for weight in grid.tolist())
 
-        curves = grid.new_zeros(held.n_users, len(grid))
+        curves = grid.new_zeros(held.n_users, 2, len(grid))
         parts = self._neighborhood.predict(held.users, held.items, rankings, "measuring fitness")
         for pairs, predictions, _ in parts:
             errors = (predictions.clamp_(*scale) - held.values[pairs, None]).abs_()
             users, counts = held.users[pairs].unique_consecutive(return_counts=True)
-            curves[users] = sum_runs(errors, counts)
+            halves = torch.stack([pairs % 2 == 0, pairs % 2 == 1], dim=1)
+            curves[users] = sum_runs(errors[:, None] * halves[..., None], counts)
         return curves

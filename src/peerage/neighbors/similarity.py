@@ -30,7 +30,8 @@ def cosine(sums: Sums) -> Tensor:
 def msd(sums: Sums) -> Tensor:
     """1 - mean((x - y)^2) / range^2."""
     squared = sums.xx().add_(sums.yy()).sub_(sums.xy(), alpha=2)
-    return (1 - squared.div_(sums.n).div_(sums.span**2)).nan_to_num_(0, 0, 0).clamp_(0, 1)
+    largest = sums.n * sums.span**2
+    return squared.neg_().add_(largest).div_(largest).nan_to_num_(0, 0, 0).clamp_(0, 1)
 
 
 def jaccard(sums: Sums) -> Tensor:

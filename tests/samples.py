@@ -1,0 +1,48 @@
+"""Small inputs, written as {user: {item: rating}}."""
+
+import numpy as np
+import pandas as pd
+
+from peerage import Ratings
+
+
+def frame_of(profiles):
+    rows = [(user, *rated) for user, profile in profiles.items() for rated in profile.items()]
+    return pd.DataFrame(rows, columns=["user", "item", "rating"])
+
+
+def ratings_of(profiles, **options):
+    return Ratings.from_frame(frame_of(profiles), **options)
+
+
+def profiles_of(ratings):
+    profiles = {}
+    for user, item, rating in ratings.to_frame()[["user", "item", "rating"]].itertuples(
+        index=False
+    ):
+        profiles.setdefault(user, {})[item] = round(float(rating), 4)
+    return profiles
+
+
+def random_profiles(seed, users=25, items=14, density=0.45, levels=(1, 2, 3, 4, 5)):
+    random = np.random.default_rng(seed)
+    rated = random.random((users, items)) < density * random.uniform(0.3, 1.7, items)
+    values = random.choice(levels, (users, items))
+    return {
+        f"u{user}": {f"i{item}": values[user, item].item() for item in np.flatnonzero(row)}
+        for user, row in enumerate(rated)
+        if row.any()
+    }
+
+
+def every_pair(profiles):
+    items = sorted({item for profile in profiles.values() for item in profile})
+    return tuple(zip(*[(user, item) for user in profiles for item in items], strict=True))
+
+
+def flipped(profiles):
+    by_item = {}
+    for user, profile in profiles.items():
+        for item, rating in profile.items():
+            by_item.setdefault(item, {})[user] = rating
+    return by_item

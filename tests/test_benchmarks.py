@@ -1,0 +1,32 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import peerage
+from benchmarks.__main__ import main
+from peerage.data.splits import Holdout
+from peerage.evaluation.protocol import evaluate
+
+
+@pytest.fixture
+def benchmark_demo(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+
+    def run(*arguments):
+        main(["--datasets", "demo", "--out", str(tmp_path / "out.json"), *arguments])
+        return json.loads((tmp_path / "out.json").read_text())["results"]["demo"]
+
+    return run
+
+
+def test_everyone_is_scored_on_the_same_split(benchmark_demo, demo):
+    results = benchmark_demo("--methods", "knn", "--peers", "surprise")
+    expected = evaluate(peerage.KNN(), Holdout().cut(demo)).means["mae"]
+    assert results["knn"]["mae"] == pytest.approx(expected)
+    assert results["surprise"]["mae"] == pytest.approx(expected, abs=0.005)
+
+
+def test_running_out_of_memory_is_reported(benchmark_demo):
+    results = benchmark_demo("--methods", "--peers", "surprise", "--limit-gb", "0.01")
+    assert "out of memory" in results["surprise"]["failure"]
