@@ -57,4 +57,4 @@ def cli(tmp_path, monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def quick_settings():
     """For each method, the settings that make it quick on small data."""
-    return {}
+    return {"pe": {"k": 20, "swaps": 100}}

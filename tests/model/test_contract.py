@@ -102,13 +102,17 @@ def test_a_model_saved_on_the_cpu_predicts_the_same_on_cuda(model, tmp_path):
     np.testing.assert_allclose(values(moved), values(model), atol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["bias", "knn", "wga", "pga"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     "profiles",
     [{"a": {"x": 1, "y": 2}}, {"a": {"x": 1}, "b": {"x": 2}}, {n: {n: n % 5} for n in range(40)}],
     ids=["one user", "one item", "nothing shared"],
 )
-def test_tiny_data_gives_finite_predictions(method, profiles):
+def test_tiny_data_gives_finite_predictions(method, profiles, quick_settings):
     ratings = ratings_of(profiles)
-    answers = model_class(method)().fit(ratings).predict(ratings.user_ids[0], ratings.item_ids)
+    answers = (
+        model_class(method)(**quick_settings.get(method, {}))
+        .fit(ratings)
+        .predict(ratings.user_ids[0], ratings.item_ids)
+    )
     assert np.isfinite(answers["prediction"]).all()

@@ -55,6 +55,15 @@ def _usage() -> str:
 
 def _show_notices() -> None:
     log = logging.getLogger("peerage")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    handler, warned = logging.StreamHandler(sys.stderr), set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        """Every fold would repeat the same warning."""
+        repeated = record.levelno == logging.WARNING and record.getMessage() in warned
+        warned.add(record.getMessage())
+        return not repeated
+
+    handler.addFilter(is_news)
+    log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False

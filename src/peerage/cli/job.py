@@ -6,7 +6,7 @@ from typing import Any
 
 from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
-from pydantic import InstanceOf
+from pydantic import InstanceOf, PositiveInt
 
 from peerage.cli.display import print_scores
 from peerage.data.datasets import Dataset
@@ -29,6 +29,7 @@ class Job(Runtime):
     split: InstanceOf[Split]
     refit: bool
     save: bool
+    list_lengths: tuple[PositiveInt, ...]
 
 
 def run(config: DictConfig, folder: Path) -> float | None:
@@ -40,7 +41,8 @@ def run(config: DictConfig, folder: Path) -> float | None:
     log.info("  %s", "; ".join(ratings.notes))
 
     model = Model(job.method, seed=job.seed, device=job.device, memory_gb=job.memory_gb)
-    evaluation = evaluate(model, job.split.cut(ratings, job.seed, job.dataset.reader()))
+    folds = job.split.cut(ratings, job.seed, job.dataset.reader())
+    evaluation = evaluate(model, folds, list_lengths=job.list_lengths)
     description = _describe(job) | {"data_digest": ratings.digest()}
     description["split_digest"] = evaluation.split_digest
     _show(evaluation, description)

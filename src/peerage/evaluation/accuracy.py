@@ -11,6 +11,17 @@ def mae(predictions: Tensor, ratings: Tensor) -> Tensor:
     return (predictions.double() - ratings).abs().mean()
 
 
+def mae_per_user(predictions: Tensor, ratings: Tensor, users: Tensor) -> Tensor:
+    """The mean of the users' own MAEs."""
+    _, places, counts = users.unique(return_inverse=True, return_counts=True)
+    return ((predictions.double() - ratings).abs() / counts[places]).sum() / len(counts)
+
+
+def miss_rate(answered: Tensor) -> Tensor:
+    """The share of pairs on which the method had no evidence. (N,) bool."""
+    return 1 - answered.double().mean()
+
+
 def mse(predictions: Tensor, ratings: Tensor) -> Tensor:
     return (predictions.double() - ratings).square().mean()
 

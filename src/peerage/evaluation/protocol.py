@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -12,8 +12,10 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.data.splits import Fold
-from peerage.evaluation.accuracy import mae, mse, precision_recall_f1
+from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
+from peerage.model.fitted import Source
 from peerage.model.model import Model, prediction_frame, warn_if_mostly_unknown
+from peerage.neighbors.rows import SparseRows
 
 Scores = dict[str, float]
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
@@ -32,8 +34,13 @@ class Evaluation:
         return {name: fmean(fold[name] for fold in self.folds if name in fold) for name in names}
 
 
-def evaluate(model: Model, folds: Iterable[Fold]) -> Evaluation:
-    """Score a model on every fold. It is left fitted on the last."""
+def evaluate(
+    model: Model, folds: Iterable[Fold], *, list_lengths: Sequence[int] = ()
+) -> Evaluation:
+    """Score a model on every fold. It is left fitted on the last.
+
+    `list_lengths` asks for Chung et al.'s measures of lists and neighbourhoods.
+    """
     scores, frames = [], []
     digest = hashlib.sha256()
     for number, (train, test) in enumerate(folds):
@@ -48,7 +55,11 @@ def evaluate(model: Model, folds: Iterable[Fold]) -> Evaluation:
         values, sources = model.fitted.predict(*model.ratings.locate(test))
         timing["predict_seconds"] = _clock(model) - fitted
         warn_if_mostly_unknown(sources)
-        scores.append(_accuracy(train, test, values.cpu()) | timing)
+        scores.append(_accuracy(train, test, values.cpu(), sources.cpu()) | timing)
+        if list_lengths:
+            from peerage.evaluation.character import character
+
+            scores[-1] |= character(model.fitted, list_lengths)
         pairs = test.to_frame()
         frame = prediction_frame(pairs["user"], pairs["item"], values, sources)
         frames.append(frame.assign(fold=number, rating=pairs["rating"])[PREDICTION_COLUMNS])
@@ -56,14 +67,22 @@ def evaluate(model: Model, folds: Iterable[Fold]) -> Evaluation:
     return Evaluation(scores, predictions, digest.hexdigest()[:16])
 
 
-def _accuracy(train: Ratings, test: Ratings, predictions: Tensor) -> Scores:
-    ratings = test.values.cpu()
+def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tensor) -> Scores:
+    train, ratings = train.to("cpu"), test.values.cpu()
+    users, _ = train.locate(test)
+    known = (users >= 0) & (train.counts[0][users] > 0)
+    means = torch.where(known, SparseRows.by_user(train).means[users], train.values.mean())
+    above_mean = precision_recall_f1(predictions > means, ratings > means)
     squared = mse(predictions, ratings)
     scores = {
         "mae": mae(predictions, ratings),
         "rmse": squared.sqrt(),
         "mse": squared,
         **precision_recall_f1(predictions >= train.relevant, ratings >= train.relevant),
+        "mae_per_user": mae_per_user(predictions, ratings, test.users.cpu()),
+        "miss_rate": miss_rate(sources == Source.method),
+        "precision_user_mean": above_mean["precision"],
+        "recall_user_mean": above_mean["recall"],
     }
     return {name: score.item() for name, score in scores.items()}
 

@@ -12,6 +12,11 @@ METHODS = {
     "knn": "peerage.methods.knn.KNN",
     "wga": "peerage.methods.genetic.WGA",
     "pga": "peerage.methods.genetic.PGA",
+    "su": "peerage.methods.experts.SU",
+    "ce": "peerage.methods.experts.CE",
+    "sce": "peerage.methods.experts.SCE",
+    "heavy": "peerage.methods.experts.Heavy",
+    "pe": "peerage.methods.pe.PE",
 }
 
 

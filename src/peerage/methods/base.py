@@ -1,7 +1,7 @@
 """What a method must provide. Ids, fallbacks, clipping and saving are added outside it."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -33,6 +33,13 @@ class Prediction(NamedTuple):
 class Predictor(Protocol):
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         """Predict for indices that have training ratings. (P,), (P,) -> (P,), (P,)."""
+        ...
+
+
+@runtime_checkable
+class HasNeighborhoods(Protocol):
+    def neighborhoods(self, users: Tensor) -> Tensor:
+        """The k users whom each sorted user heeds most, best first, then -1. (B,) -> (B, K)."""
         ...
 
 

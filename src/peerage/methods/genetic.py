@@ -1,7 +1,6 @@
 """`wga` and `pga` (Lee, 2018): a genetic algorithm tunes w in S^w * J^(1 - w)."""
 
 import math
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import torch
@@ -10,8 +9,9 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
-from peerage.methods.base import Method, Prediction, State
-from peerage.neighbors.blend import Blend
+from peerage.methods.base import Method, State
+from peerage.methods.knn import UserNeighbors
+from peerage.neighbors.blend import Blend, weighted_by
 from peerage.neighbors.blocks import FLOAT
 from peerage.neighbors.similarity import SimilarityName
 from peerage.optim.genetic import Evolved, GeneticAlgorithm
@@ -46,15 +46,6 @@ def best_shrinkage(errors: Tensor, everyone: Tensor) -> float:
     losses = errors.flip(1).gather(2, torch.stack(picks, dim=2)).sum(dim=1).double()  # (U, S)
     gains = losses[:, :1] - losses
     return SHRINKAGES[int((gains.sum(dim=0) - STANDARD_ERRORS * gains.norm(dim=0)).argmax())]
-
-
-@dataclass(frozen=True)
-class BlendedNeighbors:
-    blend: Blend
-    weights: Tensor  # (U,)
-
-    def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        return Prediction.gather(users, self.blend.predict(users, items, self.weights))
 
 
 class WGA(Method):
@@ -99,8 +90,9 @@ class WGA(Method):
         }
         return self._personalize(state, errors, held.counts[0], generator)
 
-    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> BlendedNeighbors:
-        return BlendedNeighbors(Blend(train, self.similarity, self.k, runtime), state["weights"])
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> UserNeighbors:
+        blend = Blend(train, self.similarity, self.k, runtime)
+        return UserNeighbors(blend.neighborhood, weighted_by(state["weights"]))
 
     def _bytes_per_user(self, points: int) -> int:
         return 2 * FLOAT * points

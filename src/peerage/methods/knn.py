@@ -6,9 +6,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Prediction, State
+from peerage.methods.base import Method, Prediction, Predictor, State
 from peerage.neighbors.blocks import Comparison
-from peerage.neighbors.neighborhood import Neighborhood
+from peerage.neighbors.neighborhood import Neighborhood, Rankings, as_measured
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
 from peerage.neighbors.sums import Sums
@@ -16,13 +16,23 @@ from peerage.runtime import Runtime
 
 
 @dataclass(frozen=True)
-class NearestNeighbors:
+class UserNeighbors:
     neighborhood: Neighborhood
-    item_based: bool
+    ranking: Rankings = as_measured
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        rows, columns = (items, users) if self.item_based else (users, items)
-        return Prediction.gather(rows, self.neighborhood.predict(rows, columns))
+        return Prediction.gather(users, self.neighborhood.predict(users, items, self.ranking))
+
+    def neighborhoods(self, users: Tensor) -> Tensor:
+        return self.neighborhood.nearest(users, self.ranking)[0]
+
+
+@dataclass(frozen=True)
+class ItemNeighbors:
+    neighborhood: Neighborhood
+
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        return Prediction.gather(items, self.neighborhood.predict(items, users))
 
 
 class KNN(Method):
@@ -33,12 +43,12 @@ class KNN(Method):
     jaccard: bool = False
     item_based: bool = False
 
-    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> NearestNeighbors:
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
         matrix = SparseRows.by_user(train)
         matrix = matrix.transposed() if self.item_based else matrix
         comparison = Comparison(profiles_for(self.similarity, matrix, train.scale), self._measure)
         neighborhood = Neighborhood(matrix, comparison, self.k, runtime)
-        return NearestNeighbors(neighborhood, self.item_based)
+        return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
 
     def _measure(self, sums: Sums) -> list[Tensor]:
         similarity = SIMILARITIES[self.similarity](sums)

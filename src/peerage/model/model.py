@@ -16,9 +16,10 @@ from peerage.data.ratings import Ratings
 from peerage.errors import PeerageError
 from peerage.files import PathLike, as_path
 from peerage.methods import METHODS, method_class, method_name
-from peerage.methods.base import Method, State
+from peerage.methods.base import HasNeighborhoods, Method, State
 from peerage.model.fitted import Fitted, Source
 from peerage.model.storage import load_model, save_model
+from peerage.neighbors.pairs import Expertise
 from peerage.runtime import Runtime
 
 MOSTLY = 0.9
@@ -76,9 +77,35 @@ class Model:
         user_texts, item_texts = np.broadcast_arrays(user_texts, item_texts)
         return prediction_frame(user_texts, item_texts, values, sources)
 
+    def experts(self, user: Any) -> pd.DataFrame:
+        """The users whom this one heeds most, best first, with their expertise measures."""
+        index = self._known(user, "user")
+        if not isinstance(self.fitted.predictor, HasNeighborhoods):
+            raise PeerageError(f"{type(self.method).__name__} picks no neighbours among users")
+        group = self.fitted.predictor.neighborhoods(index)
+        group, expertise = group[group >= 0], Expertise(self.ratings, self.runtime)
+        (pairs,) = expertise.with_everyone(index)
+        frame = pd.DataFrame(pairs.take(group[None]).features()[0].cpu(), columns=expertise.names)
+        frame.insert(0, "expert", self.ratings.user_ids[group.tolist()])
+        return frame
+
+    def svm_weights(self) -> pd.Series:
+        """`pe`'s weight on each standardised expertise measure."""
+        if "svm_weights" not in self.state:
+            raise PeerageError(f"{type(self.method).__name__} has no SVM; PE has")
+        return pd.Series(self.state["svm_weights"].tolist(), self.state["features"], name="weight")
+
     def save(self, folder: PathLike) -> None:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
         save_model(self.fitted, as_path(folder))
+
+    def _known(self, one: Any, kind: str) -> Tensor:
+        """The index of one user or item that has ratings. -> (1,)."""
+        side = ("user", "item").index(kind)
+        texts, index = self._locate([one], (self.ratings.user_ids, self.ratings.item_ids)[side])
+        if index < 0 or self.ratings.counts[side][index] == 0:
+            raise PeerageError(f"the model has no ratings for {kind} {texts[0]!r}")
+        return index
 
     def _locate(self, ids: Any, index: pd.Index) -> tuple[np.ndarray, Tensor]:
         """Ids as text, and their places in the index, or -1."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.neighbors.blocks import Block, Comparison
-from peerage.neighbors.neighborhood import Neighborhood
+from peerage.neighbors.neighborhood import Neighborhood, Rankings
 from peerage.neighbors.rows import SparseRows, sum_runs
 from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
 from peerage.neighbors.sums import Sums
@@ -16,6 +16,13 @@ from peerage.runtime import Runtime
 # Stands for log 0. It is finite, since 0 * inf is NaN, and its exponential is exactly 0.
 LOG_ZERO = -1024.0
 SMALLEST = 1e-30
+
+
+def weighted_by(weights: Tensor) -> Rankings:
+    """Rank with each user's own w. (U,)."""
+    return lambda block: [
+        torch.lerp(block.measures[0], block.measures[1], weights[block.rows, None])
+    ]
 
 
 class Blend:
@@ -28,7 +35,7 @@ class Blend:
         self._similarity = SIMILARITIES[similarity]
         profiles = profiles_for(similarity, matrix, train.scale)
         comparison = Comparison(profiles, self._logs, outputs=2, floor=LOG_ZERO)
-        self._neighborhood = Neighborhood(matrix, comparison, k, runtime, weigh=torch.exp)
+        self.neighborhood = Neighborhood(matrix, comparison, k, runtime, weigh=torch.exp)
 
     def _logs(self, sums: Sums) -> tuple[Tensor, Tensor]:
         """log J and log S, both below LOG_ZERO unless S > 0. log 0 is slow, so it is not taken."""
@@ -40,17 +47,6 @@ class Blend:
         )
         return log_j, log_s
 
-    def predict(
-        self, users: Tensor, items: Tensor, weights: Tensor
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Parts of a prediction, with each user's own w. (P,), (P,), (U,)."""
-
-        def ranking(block: Block) -> list[Tensor]:
-            log_j, log_s = block.measures
-            return [torch.lerp(log_j, log_s, weights[block.rows, None])]
-
-        return self._neighborhood.predict(users, items, ranking)
-
     def error_curves(self, held: Ratings, grid: Tensor, scale: tuple[float, float]) -> Tensor:
         """Summed absolute errors on each half of each user's `held` ratings. (W,) -> (U, 2, W)."""
 
@@ -60,7 +56,7 @@ class Blend:
             return (torch.lerp(log_j, log_s, weight, out=scores) for weight in grid.tolist())
 
         curves = grid.new_zeros(held.n_users, 2, len(grid))
-        parts = self._neighborhood.predict(held.users, held.items, rankings, "measuring fitness")
+        parts = self.neighborhood.predict(held.users, held.items, rankings, "measuring fitness")
         for pairs, predictions, _ in parts:
             errors = (predictions.clamp_(*scale) - held.values[pairs, None]).abs_()
             users, counts = held.users[pairs].unique_consecutive(return_counts=True)

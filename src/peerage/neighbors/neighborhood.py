@@ -7,8 +7,16 @@ from torch import Tensor
 
 from peerage.neighbors.blocks import Block, Comparison, compare_rows, pairs_by_block
 from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.topk import top_k
 from peerage.neighbors.voting import Voters, Weigh
 from peerage.runtime import Runtime
+
+# From a block's measures to one or more matrices of scores.
+Rankings = Callable[[Block], Iterable[Tensor]]
+
+
+def as_measured(block: Block) -> list[Tensor]:
+    return block.measures
 
 
 class Neighborhood:
@@ -30,7 +38,7 @@ class Neighborhood:
         self,
         rows: Tensor,
         columns: Tensor,
-        rankings: Callable[[Block], Iterable[Tensor]] = lambda block: block.measures,
+        rankings: Rankings = as_measured,
         label: str = "predicting",
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Predict under each of the W rankings that a block's measures give, block by block.
@@ -54,3 +62,14 @@ class Neighborhood:
                 dim=1,
             )
             yield order[run], self._means[rows[run], None] + votes.nan_to_num(), ~votes.isnan()
+
+    def nearest(self, rows: Tensor, ranking: Rankings = as_measured) -> tuple[Tensor, Tensor]:
+        """Each sorted row's k best others, then -1, and their weights. (B,) -> (B, k), (B, k)."""
+        others, weights = [], []
+        for block in compare_rows(self._comparison, rows, self._runtime, "comparing"):
+            (scores,) = ranking(block)
+            wanted = torch.isin(block.rows, rows)
+            best = top_k(scores, self._voters.k, in_order=True)
+            weights.append(self._weigh(scores.gather(1, best))[wanted])
+            others.append(best[wanted].masked_fill_(weights[-1] == 0, -1))
+        return torch.cat(others), torch.cat(weights)

@@ -1,0 +1,2 @@
+_target_: peerage.methods.experts.Heavy
+k: 50

@@ -1,0 +1,3 @@
+_target_: peerage.methods.experts.SCE
+k: 50
+pool: 4  # the pool of common experts, as a multiple of k

@@ -1,0 +1,2 @@
+_target_: peerage.methods.experts.SU
+k: 50

@@ -1,0 +1,77 @@
+"""The papers' metrics as torchmetrics classes. They take tensors, so they suit every method."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
+
+from peerage.evaluation import accuracy, variety
+
+
+class _Gathering(Metric):
+    """Keeps the batches, since a user's ratings or a pair of lists may span several."""
+
+    full_state_update = False
+    inputs: tuple[str, ...]
+    formula: Callable[..., Any]
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name in self.inputs:
+            self.add_state(name, [], dist_reduce_fx="cat")
+
+    def update(self, *batches: Tensor) -> None:
+        for name, batch in zip(self.inputs, batches, strict=True):
+            getattr(self, name).append(batch)
+
+    def compute(self) -> Any:
+        return self.formula(*(dim_zero_cat(getattr(self, name)) for name in self.inputs))
+
+
+class MAEPerUser(_Gathering):
+    inputs = ("predictions", "ratings", "users")
+    formula = staticmethod(accuracy.mae_per_user)
+
+
+class MissRate(_Gathering):
+    inputs = ("answered",)
+    formula = staticmethod(accuracy.miss_rate)
+
+
+class PrecisionRecall(_Gathering):
+    """Precision, recall and F1 of two masks, such as "above the user's mean"."""
+
+    inputs = ("recommended", "liked")
+    formula = staticmethod(accuracy.precision_recall_f1)
+
+
+class ItemCoverage(_Gathering):
+    """`weights` (I,): ones for the plain share, or each item's number of raters."""
+
+    inputs = ("lists",)
+
+    def __init__(self, weights: Tensor, **options: Any) -> None:
+        super().__init__(**options)
+        self.formula = lambda lists: variety.item_coverage(lists, weights.to(lists.device))
+
+
+class UserCoverage(_Gathering):
+    inputs = ("lists",)
+    formula = staticmethod(variety.user_coverage)
+
+
+class Diversity(_Gathering):
+    inputs = ("lists",)
+    formula = staticmethod(variety.diversity)
+
+
+class NeighborhoodOverlap(_Gathering):
+    inputs = ("groups",)
+    formula = staticmethod(variety.neighborhood_overlap)
+
+
+class MeanFeatures(_Gathering):
+    inputs = ("features", "groups")
+    formula = staticmethod(variety.mean_features)

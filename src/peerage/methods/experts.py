@@ -1,0 +1,121 @@
+"""`su`, `ce`, `sce` and `heavy` (Chung et al., 2018): one fixed group of neighbours per user."""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.methods.base import Method, Prediction, State
+from peerage.neighbors.groups import Groups, GroupVotes, acquainted, best_group
+from peerage.neighbors.pairs import Expertise, Pairs
+from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.topk import top_k
+from peerage.runtime import Runtime
+
+COMMON_MEASURES = ("early_adopter", "niche_access", "heavy_access")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FixedGroups:
+    groups: Groups
+    votes: GroupVotes
+
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        votes = self.votes.vote(self.groups, users, items)
+        return Prediction(self.votes.means[users] + votes.nan_to_num(), ~votes.isnan())
+
+    def neighborhoods(self, users: Tensor) -> Tensor:
+        return self.groups.members[users]
+
+
+class GroupMethod(Method):
+    """Each user's k best-scored candidates vote, weighted by Pearson, on every item."""
+
+    k: PositiveInt = 50
+
+    def fit(self, train: Ratings, runtime: Runtime) -> State:
+        learned = self._learn(train, runtime)
+        everyone = torch.arange(train.n_users, device=train.users.device)
+        return learned | self._pick(Expertise(train, runtime), learned, everyone)._asdict()
+
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> FixedGroups:
+        groups = Groups(*(state[name] for name in Groups._fields))
+        return FixedGroups(groups, GroupVotes(SparseRows.by_user(train), runtime))
+
+    def _pick(self, expertise: Expertise, learned: State, users: Tensor) -> Groups:
+        pool = self._pool(expertise)
+        blocks = (
+            expertise.with_everyone(users) if pool is None else expertise.with_pool(users, pool)
+        )
+        k = min(self.k, expertise.train.n_users)
+        return Groups.joined(best_group(pairs, self._score(pairs, learned), k) for pairs in blocks)
+
+    def _learn(self, train: Ratings, runtime: Runtime) -> State:
+        return {}
+
+    def _pool(self, expertise: Expertise) -> Tensor | None:
+        """The sorted candidates, or None for everyone."""
+        return None
+
+    def _score(self, pairs: Pairs, learned: State) -> Tensor:
+        return acquainted(pairs, pairs.similarity)
+
+
+class SU(GroupMethod):
+    """Similar users: the k with the highest Pearson correlation."""
+
+
+class Heavy(GroupMethod):
+    """The k users with the most ratings, for everyone."""
+
+    def _merit(self, expertise: Expertise) -> Tensor:
+        return expertise.sizes
+
+    def _pool(self, expertise: Expertise) -> Tensor:
+        # One more, to stand in where the user is one of the k.
+        return strongest(self._merit(expertise), expertise.active, self.k + 1)
+
+    def _score(self, pairs: Pairs, learned: State) -> Tensor:
+        return self._merit(pairs.expertise)[pairs.others].expand_as(pairs.shared)
+
+
+class CE(Heavy):
+    """Common experts: the k users with the largest norm of (EA, NA, HA), for everyone."""
+
+    def _learn(self, train: Ratings, runtime: Runtime) -> State:
+        note_missing_times(train)
+        return {}
+
+    def _merit(self, expertise: Expertise) -> Tensor:
+        """Each measure is scaled to [0, 1] first, or HA would be all of the norm."""
+        measures = [expertise.by_name[name] for name in COMMON_MEASURES if name in expertise.names]
+        stacked = torch.stack(measures)
+        low, high = stacked[:, expertise.active].aminmax(dim=1, keepdim=True)
+        return ((stacked - low) / (high - low)).nan_to_num(0, 0, 0).norm(dim=0)
+
+
+class SCE(CE):
+    """Similar common experts: each user's k most similar of the `pool` x k best common experts."""
+
+    pool: PositiveInt = 4
+
+    def _pool(self, expertise: Expertise) -> Tensor:
+        return strongest(self._merit(expertise), expertise.active, self.pool * self.k + 1)
+
+    def _score(self, pairs: Pairs, learned: State) -> Tensor:
+        return acquainted(pairs, pairs.similarity)
+
+
+def strongest(merit: Tensor, users: Tensor, count: int) -> Tensor:
+    """The `count` of `users` with the most merit, sorted by index. (U,), (A,) -> (count,)."""
+    return users[top_k(merit[users][None], count)[0]].sort().values
+
+
+def note_missing_times(train: Ratings) -> None:
+    if train.timestamps is None:
+        log.warning("The ratings have no timestamps, so the early-adopter measure is left out")
