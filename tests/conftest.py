@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import peerage
 from peerage.cli import main
+from tests.samples import random_bert
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -55,6 +56,23 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture(scope="session")
-def quick_settings():
-    """For each method, the settings that make it quick on small data."""
-    return {"pe": {"k": 20, "swaps": 100}}
+def tiny_bert(tmp_path_factory):
+    return random_bert(tmp_path_factory.mktemp("bert"), seed=0)
+
+
+@pytest.fixture(scope="session")
+def other_bert(tmp_path_factory):
+    return random_bert(tmp_path_factory.mktemp("bert"), seed=1)
+
+
+@pytest.fixture(scope="session")
+def quick_settings(tiny_bert):
+    """For each method, the settings that make it quick on small data, with no download."""
+    return {
+        "pe": {"k": 20, "swaps": 100},
+        "mf": {"epochs": 3},
+        "bert_cf": {"encoder": tiny_bert},
+        "bert_mf": {"encoder": tiny_bert, "epochs": 3},
+        "bert_hors": {"encoder": tiny_bert, "epochs": 4, "learning_rate": 0.01},
+        "bert_more": {"encoder": tiny_bert, "sentiment_model": tiny_bert, "epochs": 3},
+    }

@@ -1,7 +1,10 @@
 """Small inputs, written as {user: {item: rating}}."""
 
+import string
+
 import numpy as np
 import pandas as pd
+import torch
 
 from peerage import Ratings
 
@@ -46,3 +49,19 @@ def flipped(profiles):
         for item, rating in profile.items():
             by_item.setdefault(item, {})[user] = rating
     return by_item
+
+
+def random_bert(folder, seed):
+    """Save a tiny, untrained BERT classifier that spells out the words that it lacks."""
+    from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
+
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] user item mean sentiment the"
+    words += " comedy drama horror romance western"
+    letters = string.ascii_lowercase + string.digits
+    tokens = [*words.split(), *string.punctuation, *letters, *(f"##{c}" for c in letters)]
+    BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=len(tokens), num_hidden_layers=1, initializer_range=0.3, **sizes)
+    torch.manual_seed(seed)
+    BertForSequenceClassification(config).save_pretrained(folder)
+    return str(folder)

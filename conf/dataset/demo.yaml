@@ -3,5 +3,6 @@ _target_: peerage.data.datasets.Dataset
 name: demo
 items: null  # a table of item id and text columns
 reviews: null  # a table of item id and text
+min_ratings: 1  # leave out the users and items that have fewer
 relevant: null  # the lowest liked rating: 6 on Jester, else 75% of the way up the scale
 stop_mae: null  # where the genetic search stops early

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import torch
 from pydantic import Field, PositiveFloat, field_validator
@@ -84,6 +84,10 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
+def progress_bar(label: str, total: int | None, *, done: int = 0, steps: Any = None) -> Any:
+    """A bar with the time left, shown once the work has lasted two seconds."""
+    return tqdm(steps, label, total, initial=done, delay=2, mininterval=1, leave=False)
+
+
 def progress(steps: Iterable[Step], label: str, total: int | None = None) -> Iterator[Step]:
-    """Show a bar with the time left, once the work has lasted two seconds."""
-    return iter(tqdm(steps, desc=label, total=total, delay=2, mininterval=1, leave=False))
+    return iter(progress_bar(label, total, steps=steps))

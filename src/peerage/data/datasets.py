@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
+from peerage.data.critics import critics_files, with_critics
 from peerage.data.demo import demo
 from peerage.data.published import PUBLISHED, movielens_sample
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
 from peerage.data.side import with_items, with_reviews
+from peerage.data.storage import parse_once
 from peerage.errors import PeerageError
 from peerage.settings import Settings
 
@@ -27,6 +29,7 @@ class Dataset(Settings):
     name: str
     items: str | None = None
     reviews: str | None = None
+    min_ratings: PositiveInt = 1
     relevant: float | None = None
     stop_mae: NonNegativeFloat | None = None  # Read by the genetic methods' configs.
 
@@ -35,7 +38,7 @@ class Dataset(Settings):
         return self.name
 
     def load(self) -> Ratings:
-        ratings = self._read()
+        ratings = self._joined(self._read().well_rated(self.min_ratings))
         if self.items:
             ratings = with_items(ratings, self.items)
         if self.reviews:
@@ -55,8 +58,28 @@ class Dataset(Settings):
 
     def _read(self) -> Ratings:
         if self.name not in NAMED:
-            raise PeerageError(f"unknown data set '{self.name}'; try {', '.join(NAMED)}")
+            names = ", ".join([*NAMED, "movie_reviews"])
+            raise PeerageError(f"unknown data set '{self.name}'; try {names}")
         return NAMED[self.name]()
+
+    def _joined(self, ratings: Ratings) -> Ratings:
+        return ratings
+
+
+class MovieReviews(Dataset):
+    """ml-latest-small with critics' reviews and film metadata, as Jeung et al. used it."""
+
+    name: str = "movie_reviews"
+    min_ratings: PositiveInt = 25
+
+    def _read(self) -> Ratings:
+        critics_files()  # Fail before any download.
+        return NAMED["ml_latest_small"]()
+
+    def _joined(self, ratings: Ratings) -> Ratings:
+        files = [*critics_files(), *PUBLISHED["ml_latest_small"].archive.paths()]
+        name = f"{self.name}-{self.min_ratings}"
+        return parse_once(name, files, lambda: with_critics(ratings, *files[:2]))
 
 
 class FileDataset(Dataset, Reader):
@@ -80,4 +103,4 @@ class FileDataset(Dataset, Reader):
 
 def load_dataset(name: str, **options: Any) -> Ratings:
     """A named data set, such as "movielens_sample" or "jester"."""
-    return Dataset(name=name, **options).load()
+    return (MovieReviews if name == "movie_reviews" else Dataset)(name=name, **options).load()

@@ -140,6 +140,30 @@ class Ratings:
         chosen = mask.to(self.values.device).nonzero().squeeze(1)
         return replace(self, **{name: t[chosen] for name, t in self.tensors().items()})  # type: ignore[arg-type]
 
+    def well_rated(self, least: int) -> Self:
+        """Without the users and items that have fewer than `least` ratings, counted once."""
+        if least <= 1:
+            return self
+        users, items = (counts >= least for counts in self.counts)
+        kept = self.select(users[self.users] & items[self.items])
+        if len(kept) == 0:
+            raise PeerageError(f"dataset.min_ratings={least} leaves none of {len(self):,} ratings")
+        moved, table, reviews = items.cumsum(0) - 1, self.item_table, self.reviews
+        if reviews is not None:
+            reviews = reviews[items.numpy()[reviews["item"]]]
+            reviews = reviews.assign(item=moved.numpy()[reviews["item"]])
+        note = f"{len(self) - len(kept):,} ratings left out by min_ratings={least}"
+        return replace(
+            kept,
+            user_ids=self.user_ids[users.numpy()],
+            item_ids=self.item_ids[items.numpy()],
+            users=(users.cumsum(0) - 1)[kept.users],
+            items=moved[kept.items],
+            item_table=None if table is None else table[items.numpy()].reset_index(drop=True),
+            reviews=reviews,
+            notes=(*self.notes, note),
+        )
+
     def locate(self, other: "Ratings") -> tuple[Tensor, Tensor]:
         """The other's pairs in our index, with -1 for an id that we lack. (M,), (M,)."""
         users = torch.from_numpy(self.user_ids.get_indexer(other.user_ids))[other.users.cpu()]
@@ -170,6 +194,11 @@ class Ratings:
         for tensor in self.tensors().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:16]
+
+    def side_digest(self) -> str:
+        """Equal for equal item tables and reviews."""
+        tables = [None if t is None else t.to_dict("list") for t in (self.item_table, self.reviews)]
+        return hashlib.sha256(json.dumps(tables).encode()).hexdigest()[:16]
 
 
 def _resolve_repeats(

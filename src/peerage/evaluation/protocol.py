@@ -25,6 +25,7 @@ PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
 class Evaluation:
     folds: list[Scores]
     predictions: pd.DataFrame
+    curves: pd.DataFrame  # Each fold's losses during training, for the methods that train.
     split_digest: str  # Equal for runs that trained and tested on the same ratings.
 
     @property
@@ -41,21 +42,24 @@ def evaluate(
 
     `list_lengths` asks for Chung et al.'s measures of lists and neighbourhoods.
     """
-    scores, frames = [], []
+    scores, frames, curves = [], [], []
     digest = hashlib.sha256()
     for number, (train, test) in enumerate(folds):
         digest.update((train.digest() + (test.digest() if test else "")).encode())
         started = _clock(model)
         model.fit(train)
         fitted = _clock(model)
-        timing = {"fit_seconds": fitted - started}
+        facts = {"fit_seconds": fitted - started}
+        curves += [{"fold": number, **row} for row in model.state.get("training", [])]
+        if (agreement := model.state.get("sentiment_agreement")) is not None:
+            facts["sentiment_agreement"] = agreement
         if test is None:
-            scores.append(timing)
+            scores.append(facts)
             continue
         values, sources = model.fitted.predict(*model.ratings.locate(test))
-        timing["predict_seconds"] = _clock(model) - fitted
+        facts["predict_seconds"] = _clock(model) - fitted
         warn_if_mostly_unknown(sources)
-        scores.append(_accuracy(train, test, values.cpu(), sources.cpu()) | timing)
+        scores.append(_accuracy(train, test, values.cpu(), sources.cpu()) | facts)
         if list_lengths:
             from peerage.evaluation.character import character
 
@@ -64,7 +68,7 @@ def evaluate(
         frame = prediction_frame(pairs["user"], pairs["item"], values, sources)
         frames.append(frame.assign(fold=number, rating=pairs["rating"])[PREDICTION_COLUMNS])
     predictions = pd.concat(frames or [pd.DataFrame(columns=PREDICTION_COLUMNS)], ignore_index=True)
-    return Evaluation(scores, predictions, digest.hexdigest()[:16])
+    return Evaluation(scores, predictions, pd.DataFrame(curves), digest.hexdigest()[:16])
 
 
 def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tensor) -> Scores:

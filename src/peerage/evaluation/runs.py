@@ -15,7 +15,7 @@ from peerage.model.model import Model
 from peerage.model.storage import require_replaceable
 
 FORMAT = 1
-CONTENTS = ("config.yaml", "predictions.parquet", "model", "metrics.json")
+CONTENTS = ("config.yaml", "predictions.parquet", "training.csv", "model", "metrics.json")
 
 
 def require_writable(folder: Path) -> None:
@@ -45,6 +45,8 @@ def write_run(
     with staged(folder, CONTENTS) as scratch:
         (scratch / "config.yaml").write_text(config, encoding="utf-8")
         evaluation.predictions.to_parquet(scratch / "predictions.parquet", index=False)
+        if not evaluation.curves.empty:
+            evaluation.curves.to_csv(scratch / "training.csv", index=False)
         if model is not None:
             model.save(scratch / "model")
         (scratch / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="utf-8")

@@ -17,6 +17,11 @@ METHODS = {
     "sce": "peerage.methods.experts.SCE",
     "heavy": "peerage.methods.experts.Heavy",
     "pe": "peerage.methods.pe.PE",
+    "mf": "peerage.methods.mf.MF",
+    "bert_cf": "peerage.methods.bert_baselines.BertCF",
+    "bert_mf": "peerage.methods.bert_baselines.BertMF",
+    "bert_hors": "peerage.methods.bert_baselines.BertHoRS",
+    "bert_more": "peerage.methods.bert_more.BertMore",
 }
 
 

@@ -1,7 +1,7 @@
 """Compare rows with all others, a block at a time, within the memory budget."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -27,6 +27,9 @@ class Comparison(NamedTuple):
     outputs: int = 1
     floor: float = 0.0
 
+    def blocks(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator["Block"]:
+        return compare_rows(self, rows, runtime, label)
+
 
 class Block(NamedTuple):
     """B rows, and each measure between them and all rows: (B, padded_width(R)).
@@ -36,6 +39,12 @@ class Block(NamedTuple):
 
     rows: Tensor
     measures: list[Tensor]
+
+
+class Comparer(Protocol):
+    def blocks(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator[Block]:
+        """Blocks, in order, that cover the sorted rows and perhaps others."""
+        ...
 
 
 def padded_width(n_rows: int) -> int:

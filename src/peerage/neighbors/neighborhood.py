@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from peerage.neighbors.blocks import Block, Comparison, compare_rows, pairs_by_block
+from peerage.neighbors.blocks import Block, Comparer, pairs_by_block
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
 from peerage.neighbors.voting import Voters, Weigh
@@ -25,7 +25,7 @@ class Neighborhood:
     def __init__(
         self,
         matrix: SparseRows,
-        comparison: Comparison,
+        comparison: Comparer,
         k: int,
         runtime: Runtime,
         weigh: Weigh = torch.relu,
@@ -50,7 +50,7 @@ class Neighborhood:
         columns = columns[order]
         wanted = rows.unique_consecutive()
         shortlists = self._voters.shortlists_pay(len(wanted), columns)
-        blocks = compare_rows(self._comparison, wanted, self._runtime, label)
+        blocks = self._comparison.blocks(wanted, self._runtime, label)
         for block, run, places in pairs_by_block(blocks, rows):
             votes = torch.stack(
                 [
@@ -66,7 +66,7 @@ class Neighborhood:
     def nearest(self, rows: Tensor, ranking: Rankings = as_measured) -> tuple[Tensor, Tensor]:
         """Each sorted row's k best others, then -1, and their weights. (B,) -> (B, k), (B, k)."""
         others, weights = [], []
-        for block in compare_rows(self._comparison, rows, self._runtime, "comparing"):
+        for block in self._comparison.blocks(rows, self._runtime, "comparing"):
             (scores,) = ranking(block)
             wanted = torch.isin(block.rows, rows)
             best = top_k(scores, self._voters.k, in_order=True)

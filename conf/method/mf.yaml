@@ -1,0 +1,7 @@
+_target_: peerage.methods.mf.MF
+factors: 31
+regularization: 1.0
+validation: 0.05  # the share of the training ratings that picks the best checkpoint
+epochs: 10
+batch_size: 8192  # at most; small data gets smaller batches
+learning_rate: 0.02

@@ -1,0 +1,105 @@
+"""The base of the methods that train a network by gradient descent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.data.splits import hold_out
+from peerage.methods.base import Method, Prediction, State
+from peerage.runtime import Runtime
+from peerage.settings import Fraction
+from peerage.training.network import Examples, Network, Recipe, seeded
+
+WEIGHTS = "network."
+MIN_STEPS_PER_EPOCH = 20
+
+# From users and items, (P,) each, to the network's inputs.
+Inputs = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
+
+
+@dataclass(frozen=True)
+class NetworkPredictor:
+    network: Network
+    inputs: Inputs
+    batch_size: int
+
+    @torch.no_grad()
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        # In item order, a network that reads text meets each item's text few times.
+        order = items.argsort(stable=True)
+        parts = (part.split(self.batch_size) for part in self.inputs(users[order], items[order]))
+        values = torch.cat([self.network(*batch) for batch in zip(*parts, strict=True)])
+        answered = torch.ones_like(users, dtype=torch.bool)
+        return Prediction.gather(users, [(order, values, answered)])
+
+
+def weights_of(network: Network) -> State:
+    return {WEIGHTS + name: tensor.detach() for name, tensor in network.state_dict().items()}
+
+
+def built(make: Callable[[], Network], runtime: Runtime, state: State | None = None) -> Network:
+    """A network with the same starting weights on any device, or with those of `state`."""
+    with seeded(runtime.seed), torch.device("cpu"):
+        network = make()
+    if state is not None:
+        names = (name for name in state if name.startswith(WEIGHTS))
+        network.load_state_dict({n.removeprefix(WEIGHTS): state[n] for n in names}, assign=True)
+    return network.to(runtime.device).eval()
+
+
+class Trained(Method):
+    """The weights that are best on `validation`, a share of the training ratings, are kept."""
+
+    validation: Fraction = 0.05
+    epochs: PositiveInt = 10
+    batch_size: PositiveInt = 8192
+    learning_rate: PositiveFloat = 0.02
+
+    def fit(self, train: Ratings, runtime: Runtime) -> State:
+        from peerage.training.loop import train_network
+
+        inner, held = hold_out(train, self.validation, runtime.seed)
+        held = held if len(held) else inner
+        state = self._prepare(train, runtime)
+        network = built(lambda: self._starting_network(train, state), runtime)
+        history = train_network(
+            network,
+            Examples(self._training_inputs(inner, runtime), inner.values),
+            Examples(self._inputs(inner, held.users, held.items), held.values),
+            self._recipe(len(inner)),
+            runtime,
+            identity=f"{self!r} {train.digest()} {train.side_digest()}",
+        )
+        return state | weights_of(network) | {"training": history}
+
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> NetworkPredictor:
+        network = built(lambda: self._network(train, state), runtime, state)
+        return NetworkPredictor(
+            network, lambda *pairs: self._inputs(train, *pairs), self._recipe(2**40).batch_size
+        )
+
+    def _prepare(self, train: Ratings, runtime: Runtime) -> State:
+        """What the network needs beyond the ratings, such as sentiment."""
+        return {}
+
+    def _network(self, train: Ratings, state: State) -> Network:
+        """Built with no download, to be given saved weights."""
+        raise NotImplementedError
+
+    def _starting_network(self, train: Ratings, state: State) -> Network:
+        return self._network(train, state)
+
+    def _inputs(self, known: Ratings, users: Tensor, items: Tensor) -> tuple[Tensor, ...]:
+        return users, items
+
+    def _training_inputs(self, inner: Ratings, runtime: Runtime) -> tuple[Tensor, ...]:
+        return self._inputs(inner, inner.users, inner.items)
+
+    def _recipe(self, examples: int) -> Recipe:
+        """Small data gets smaller batches, so that it still gets enough steps."""
+        batch_size = min(self.batch_size, examples // MIN_STEPS_PER_EPOCH + 1)
+        return Recipe(self.epochs, batch_size, self.learning_rate)

@@ -1,0 +1,1 @@
+"""Sentiment, embeddings and sentences. No other part imports transformers."""

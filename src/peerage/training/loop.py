@@ -1,0 +1,117 @@
+"""Train a network with Lightning: validate, keep the best checkpoint, log to CSV, and resume."""
+
+import hashlib
+import logging
+import math
+import shutil
+import signal
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger
+
+from peerage.errors import PeerageError
+from peerage.files import cache_folder
+from peerage.runtime import Runtime
+from peerage.training.module import Regressor
+from peerage.training.network import Examples, Network, Recipe, seeded
+
+log = logging.getLogger(__name__)
+
+
+def train_network(
+    network: Network,
+    examples: Examples,
+    held: Examples,
+    recipe: Recipe,
+    runtime: Runtime,
+    identity: str,
+) -> list[dict[str, float | None]]:
+    """Leave the network with its best weights on `held`, and return a row of losses per round.
+
+    Checkpoints live in the cache until training ends. A later call resumes from them if it has
+    the same starting weights and `identity`, which must cover the data and the settings.
+    """
+    module = Regressor(network.train(), examples, held, recipe, runtime)
+    folder = _checkpoint_folder(network, f"{identity} {runtime.seed} {runtime.device}")
+    with FileLock(f"{folder}.lock"), seeded(runtime.seed, runtime.device), _contained():
+        best, last = folder / "best.ckpt", folder / "last.ckpt"
+        if last.exists():
+            log.info("Resuming from %s", last)
+        trainer = _trainer(folder, module.rounds, torch.device(runtime.device))
+        try:
+            trainer.fit(module, ckpt_path=last if last.exists() else None, weights_only=True)
+        except SystemExit:
+            # Lightning answers Ctrl-C by ending the process, which a library may not do.
+            if trainer.interrupted:
+                raise KeyboardInterrupt from None
+            raise
+        module.load_state_dict(torch.load(best, "cpu", weights_only=True)["state_dict"])
+        shutil.rmtree(folder)
+    if not any(math.isfinite(row["validation_loss"] or 0) for row in module.history[1:]):
+        raise PeerageError("training diverged; lower method.learning_rate")
+    network.to(runtime.device).eval()
+    return module.history
+
+
+def _checkpoint_folder(network: Network, identity: str) -> Path:
+    digest = hashlib.sha256(identity.encode())
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    parent = cache_folder() / "checkpoints"
+    parent.mkdir(parents=True, exist_ok=True)
+    return parent / digest.hexdigest()[:20]
+
+
+def _trainer(folder: Path, rounds: int, device: torch.device) -> Trainer:
+    def keeping(name: str, monitor: str | None) -> ModelCheckpoint:
+        return ModelCheckpoint(
+            folder,
+            name,
+            monitor,
+            save_weights_only=monitor is not None,
+            save_on_train_epoch_end=True,
+            enable_version_counter=False,
+        )
+
+    return Trainer(
+        accelerator=device.type,
+        devices=1 if device.index is None else [device.index],
+        max_epochs=rounds,
+        reload_dataloaders_every_n_epochs=1,
+        callbacks=[keeping("best", "validation_loss"), keeping("last", None)],
+        logger=CSVLogger(folder, name="log"),
+        # Under Slurm, each job of a sweep is its own training, not a rank of one.
+        plugins=[LightningEnvironment()],
+        deterministic=device.type == "cuda" or None,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """Hush Lightning's advice, and undo the settings that it changes for the whole process."""
+    logs = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels, on_interrupt = [each.level for each in logs], signal.getsignal(signal.SIGINT)
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    for each in logs:
+        each.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for each, level in zip(logs, levels, strict=True):
+            each.setLevel(level)
+        if torch.are_deterministic_algorithms_enabled() != deterministic:
+            torch.use_deterministic_algorithms(deterministic)
+        if signal.getsignal(signal.SIGINT) != on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)

@@ -1,0 +1,109 @@
+"""The LightningModule that regresses ratings with any network."""
+
+import math
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from peerage.runtime import Runtime, progress_bar
+from peerage.training.network import Examples, Network, Recipe, reseed
+
+WARM_UP = 0.1
+
+
+class Regressor(LightningModule):
+    """A Lightning epoch is one round of the recipe.
+
+    A round's batches and dropout follow from its number alone, so a resumed run repeats them.
+    """
+
+    def __init__(
+        self, network: Network, examples: Examples, held: Examples, recipe: Recipe, runtime: Runtime
+    ) -> None:
+        super().__init__()
+        self.network, self.examples, self.held = network, examples, held
+        self.recipe, self.runtime = recipe, runtime
+        batches = math.ceil(len(examples.targets) / recipe.batch_size)
+        self.checks = min(recipe.checks, batches)
+        self.rounds, self.steps = recipe.epochs * self.checks, recipe.epochs * batches
+        self.history: list[dict[str, float | None]] = []
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.recipe
+        optimizer = torch.optim.AdamW(
+            self.network.parameter_groups(),
+            lr=recipe.learning_rate,
+            weight_decay=recipe.weight_decay,
+            fused=True,
+        )
+
+        def factor(step: int) -> float:
+            rising = (step + 1) / (WARM_UP * self.steps)
+            falling = (1 - step / self.steps) / (1 - WARM_UP)
+            return min(rising, falling, 1) if recipe.anneal else 1
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        epoch, check = divmod(self.current_epoch, self.checks)
+        generator = torch.Generator(self.runtime.device).manual_seed(self._seed(epoch))
+        batches = self.recipe.order(self.examples, generator).split(self.recipe.batch_size)
+        chosen: Any = batches[check :: self.checks]
+        return DataLoader(chosen, batch_size=None, generator=torch.Generator())
+
+    def objective(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss on some examples, without and with the network's penalty."""
+        inputs, targets = self.examples.take(rows)
+        loss = self.recipe.loss(self.network(*inputs), targets)
+        return loss, loss + self.network.penalty() / len(self.examples.targets)
+
+    def training_step(self, rows: Tensor) -> Tensor:
+        loss, penalized = self.objective(rows)
+        self._losses.append(loss.detach())
+        self._bar.update()
+        return penalized
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        self.network.eval()
+        batches = zip(
+            *(part.split(self.recipe.batch_size) for part in self.held.inputs), strict=True
+        )
+        predictions = torch.cat([self.network(*inputs) for inputs in batches])
+        self.network.train()
+        return self.recipe.loss(predictions, self.held.targets).item()
+
+    def on_train_start(self) -> None:
+        self._bar = progress_bar("training", self.steps, done=self.global_step)
+        if not self.history:
+            self._record(0, None)
+
+    def on_train_epoch_start(self) -> None:
+        reseed(self._seed(self.current_epoch), self.runtime.device)
+        self._losses: list[Tensor] = []
+
+    def on_train_epoch_end(self) -> None:
+        self._record(self.current_epoch + 1, torch.stack(self._losses).mean().item())
+
+    def on_train_end(self) -> None:
+        self._bar.close()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["history"] = self.history
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history = checkpoint["history"]
+
+    def _record(self, rounds: int, training_loss: float | None) -> None:
+        loss = self.validation_loss()
+        row = {"training_loss": training_loss, "validation_loss": loss}
+        self.history.append({"epoch": rounds / self.checks, **row})
+        if training_loss is not None:
+            self.log_dict({"training_loss": training_loss, "validation_loss": loss})
+
+    def _seed(self, number: int) -> int:
+        return self.runtime.seed + 7919 * (number + 1)
