@@ -11,6 +11,7 @@ device: auto  # auto, cpu, cuda or cuda:N
 memory_gb: null  # the budget for working tensors: 2 on a CPU, most of the free memory on a GPU
 refit: true  # fit the saved model again, on all of the dataset
 save: true
+ranking: true  # measure top-10 lists
 list_lengths: []  # such as [10,20]: also measure coverage, diversity and neighbourhoods
 
 hydra:

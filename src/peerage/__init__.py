@@ -20,7 +20,7 @@ _HOMES = {
     "with_items": "data.side",
     "with_reviews": "data.side",
     "Model": "model.model",
-    "load": "model.model",
+    "load": "model.classes",
 }
 _METHOD_NAMES = {target.rpartition(".")[2]: name for name, target in METHODS.items()}
 
@@ -29,7 +29,7 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"peerage.{_HOMES[name]}"), name)
     if name in _METHOD_NAMES:
-        return import_module("peerage.model.model").model_class(_METHOD_NAMES[name])
+        return import_module("peerage.model.classes").model_class(_METHOD_NAMES[name])
     if name == "__version__":
         return import_module("importlib.metadata").version("peerage")
     raise AttributeError(f"module 'peerage' has no attribute '{name}'")

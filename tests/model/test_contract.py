@@ -13,7 +13,7 @@ from peerage.data.demo import demo
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
 from peerage.methods import METHODS
-from peerage.model.model import model_class
+from peerage.model.classes import model_class
 from peerage.text.encoder import Encoder
 from tests.samples import ratings_of
 

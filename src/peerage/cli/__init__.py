@@ -11,6 +11,10 @@ from peerage.errors import PeerageError
 
 COMMANDS = {
     "train": "fit a method, measure it on test ratings, and save the run",
+    "recommend": "list the best items for all users, some users, or a new person",
+    "predict": "predict the ratings of a file of (user, item) pairs",
+    "explain": "show who and what is behind one prediction",
+    "similar": "list the items like an item, or the users like a user",
     "evaluate": "compare finished runs in one table",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130

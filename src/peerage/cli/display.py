@@ -1,11 +1,15 @@
 """Tables for the terminal. Users' text is never read as markup."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 HEADINGS = {
     "mae": "MAE",
@@ -13,6 +17,7 @@ HEADINGS = {
     "precision": "precision",
     "recall": "recall",
     "f1": "F1",
+    "ndcg_at_10": "nDCG@10",
     "fit_seconds": "fit s",
     "predict_seconds": "predict s",
 }
@@ -25,10 +30,25 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: s
         *headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
     )
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(_printable(str(cell)) for cell in row))
     if title:
-        console.print(title)
+        console.print("\n".join(map(_printable, title.split("\n"))))
     console.print(table)
+
+
+def _printable(text: str) -> str:
+    """A terminal would obey control characters."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def print_frame(frame: "pd.DataFrame", title: str = "") -> None:
+    def shown(name: str, value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        return f"{value:g}" if name == "rating" and _is_number(value) else _figure(name, value)
+
+    rows = (map(shown, frame.columns, row) for row in frame.itertuples(index=False))
+    print_table(list(frame.columns), map(list, rows), title)
 
 
 def print_scores(labels: Sequence[str], rows: Sequence[Mapping[str, Any]], title: str = "") -> None:

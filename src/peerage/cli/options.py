@@ -45,8 +45,11 @@ def split_list(value: str) -> list[str]:
 def _help(kind: type[Settings]) -> str:
     lines = [line.removeprefix("    ") for line in (kind.__doc__ or "").strip().splitlines()]
     lines += ["", "Options:"]
-    for name, field in kind.model_fields.items():
+    # A command's own options come before those that it inherits, but for the required ones.
+    own = kind.__annotations__
+    fields = kind.model_fields.items()
+    for name, field in sorted(fields, key=lambda f: (not f[1].is_required(), f[0] not in own)):
         shown = not field.is_required() and field.default is not None
         default = f" (default: {str(field.default).lower()})" if shown else ""
-        lines.append(f"  {name:<12}{field.description}{default}")
+        lines.append(f"  {name:<13}{field.description}{default}")
     return "\n".join(lines)

@@ -24,6 +24,8 @@ def id_text(value: Any) -> str:
     >>> id_text(7.0), id_text("007"), id_text(None)
     ('7', '007', '')
     """
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return "" if pd.isna(value) is True else str(value).strip()
@@ -33,7 +35,7 @@ def encode_text(values: Any) -> tuple[np.ndarray, pd.Index]:
     """Each value's place among the sorted distinct texts, and those texts."""
     codes, distinct = pd.factorize(pd.Series(values))
     # The code -1 marks a missing value, and picks the last text.
-    texts = [*map(id_text, distinct.tolist()), *[""] * bool((codes < 0).any())]
+    texts = [*map(id_text, distinct.to_numpy(object)), *[""] * bool((codes < 0).any())]
     places, ids = pd.factorize(np.array(texts, dtype=object), sort=True)
     return places[codes], pd.Index(ids, dtype=object)
 
@@ -49,11 +51,11 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     """Any column as float64, with NaN for what is not a number. "4,5" is 4.5."""
     if is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)
-    text = as_text(column)
+    text = column if column.dtype == pd.ArrowDtype(pa.string()) else as_text(column)
     try:
         return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
-        codes, distinct = pd.factorize(text)
+        codes, distinct = pd.factorize(as_text(text))
         plain = pd.Series(distinct.tolist(), dtype=object).str.replace(",", ".")
         numbers = pd.to_numeric(plain.str.replace("\N{MINUS SIGN}", "-"), errors="coerce")
         return numbers.to_numpy(np.float64)[codes]
@@ -87,7 +89,7 @@ def parse_times(table: Table, column: int, needed: np.ndarray, form: str | None)
         seconds = _seconds(pd.to_datetime(cells, utc=True))
     elif form:
         seconds = _seconds(pd.to_datetime(as_text(cells), format=form, utc=True, errors="coerce"))
-    elif np.isfinite(as_numbers(cells[needed].head(1))).all():
+    elif np.isfinite(as_numbers(cells.iloc[[needed.argmax()]])).all():
         seconds = _unix_seconds(as_numbers(cells))
     else:
         seconds = _date_seconds(table, column, needed)
@@ -107,8 +109,8 @@ def _unix_seconds(numbers: np.ndarray) -> np.ndarray:
         dates = pd.to_datetime(pd.Series(numbers), format="%Y%m%d", utc=True, errors="coerce")
         if dates.notna().sum() == len(finite):
             return _seconds(dates)
-    unit = 1
-    while np.abs(finite).max(initial=0) / unit > LAST_SECOND:
+    unit, largest = 1, np.abs(finite).max(initial=0)
+    while largest / unit > LAST_SECOND:
         unit *= 1000
     return numbers / unit
 

@@ -53,10 +53,15 @@ def is_header(row: Sequence[str], chosen: Mapping[str, Choice]) -> bool:
         return True
     if np.isfinite(as_numbers(pd.Series(row, dtype=object))).any():
         return False
-    if names & {name for role in chosen for tier in USUAL_NAMES[role] for name in tier}:
+    if any(names_a(role, row) for role in chosen):
         return True
     # A row of ratings holds a number, unless its rating is empty.
     return "rating" in chosen and sum(bool(cell.strip()) for cell in row) >= len(chosen) - 1
+
+
+def names_a(role: str, names: Sequence[str]) -> bool:
+    """Whether any of the names is a usual one for the role."""
+    return any(_plain(name) in tier for name in names for tier in USUAL_NAMES[role])
 
 
 def find_columns(table: Table, chosen: Mapping[str, Choice]) -> dict[str, int]:

@@ -26,6 +26,7 @@ from peerage.errors import PeerageError
 from peerage.files import PathLike, as_path
 
 MAX_BYTES = 4 * 2**30
+PARQUET = (".parquet", ".pq")
 UNREADABLE = (
     CalamineError,
     EOFError,
@@ -40,6 +41,11 @@ UNREADABLE = (
 )
 
 
+def table_ending(file: Path) -> str:
+    """The ending that tells the format, such as ".csv" for ratings.csv.gz."""
+    return Path(file.stem if infer_compression(file, "infer") else file).suffix.lower()
+
+
 def read_table(
     path: PathLike, is_header: HeaderTest, *, min_columns: int, encoding: str | None = None
 ) -> Table:
@@ -51,10 +57,10 @@ def read_table(
         raise PeerageError(f"{origin} is a folder, not a file")
     try:
         data = _read_bytes(file)
-        ending = Path(file.stem if infer_compression(file, "infer") else file).suffix.lower()
+        ending = table_ending(file)
         if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _read_sheet(data, origin, is_header)
-        if ending in (".parquet", ".pq"):
+        if ending in PARQUET:
             frame = pd.read_parquet(io.BytesIO(data))
             return Table.from_frame(frame.reset_index(drop=not any(frame.index.names)), origin)
         text = _decode(data, encoding)

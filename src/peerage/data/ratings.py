@@ -54,6 +54,19 @@ class Ratings:
         return cls.from_table(Table.from_frame(frame), reader)
 
     @classmethod
+    def from_sparse(
+        cls, matrix: Any, user_ids: Any = None, item_ids: Any = None, **options: Any
+    ) -> Self:
+        """Read a SciPy users x items matrix. Each stored entry is a rating, a stored 0 too."""
+        entries, columns = matrix.tocoo(), {}
+        sides = zip(("user", "item"), (user_ids, item_ids), matrix.shape, strict=True)
+        for (role, ids, count), places in zip(sides, (entries.row, entries.col), strict=True):
+            if ids is not None and len(ids) != count:
+                raise PeerageError(f"the matrix has {count} {role}s, but {role}_ids has {len(ids)}")
+            columns[role] = places if ids is None else pd.Index(ids)[places]
+        return cls.from_frame(pd.DataFrame({**columns, "rating": entries.data}), **options)
+
+    @classmethod
     def from_table(cls, table: Table, reader: Reader) -> Self:
         return cls.from_entries(reader.entries(table), table.origin, reader.scale).learnable()
 
@@ -65,25 +78,24 @@ class Ratings:
         rated = ~np.isnan(entries.values)
         if not rated.any():
             raise PeerageError(f"{origin} holds no ratings")
-        width = len(entries.item_ids)
         rows = slice(None) if rated.all() else rated
-        pairs = torch.from_numpy(entries.users[rows] * width + entries.items[rows])
+        pairs = torch.from_numpy(entries.users[rows] << 32 | entries.items[rows])
         pairs, order = pairs.sort(stable=True)
-        values = torch.from_numpy(entries.values[rows][order.numpy()])
-        times = None
-        if entries.timestamps is not None:
-            times = torch.from_numpy(entries.timestamps[rows][order.numpy()])
-        pairs, counts = pairs.unique_consecutive(return_counts=True)
-        repeats = len(values) - len(pairs)
-        if repeats:
-            values, times = _resolve_repeats(values, times, counts)
+
+        def in_order(column: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.require(column[rows], requirements="W")).gather(0, order)
+
+        values = in_order(entries.values)
+        times = None if entries.timestamps is None else in_order(entries.timestamps)
+        pairs, values, times = _resolve_repeats(pairs, values, times)
+        repeats = len(order) - len(pairs)
         rule = "their mean" if times is None else "the latest"
         notes = (
             *entries.notes,
             f"{repeats:,} repeats resolved" + f" ({rule} counts)" * (repeats > 0),
             f"{int((~rated).sum()):,} empty ratings",
         )
-        users, items = pairs // width, pairs % width
+        users, items = pairs >> 32, pairs & 0xFFFFFFFF
         ids = entries.user_ids, entries.item_ids
         return cls(*ids, users, items, values.float(), times, scale, notes=notes)
 
@@ -202,15 +214,27 @@ class Ratings:
 
 
 def _resolve_repeats(
-    values: Tensor, times: Tensor | None, counts: Tensor
-) -> tuple[Tensor, Tensor | None]:
-    """Average each run of `counts` entries, over those at its latest time. (M,) -> (N,)."""
-    if times is None:
-        return torch.segment_reduce(values, "mean", lengths=counts), None
-    latest = torch.segment_reduce(times, "max", lengths=counts)
-    counted = (times == latest.repeat_interleave(counts)).double()
-    total = torch.segment_reduce(values * counted, "sum", lengths=counts)
-    return total / torch.segment_reduce(counted, "sum", lengths=counts), latest
+    pairs: Tensor, values: Tensor, times: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Average each run of equal pairs over those at its latest time. Uses up the inputs."""
+    again = torch.nn.functional.pad(pairs[1:] == pairs[:-1], (1, 0))
+    runs = (again | again.roll(-1)).nonzero().squeeze(1)
+    if len(runs) == 0:
+        return pairs, values, times
+    firsts, counts = runs[~again[runs]], pairs[runs].unique_consecutive(return_counts=True)[1]
+    counted = values.new_ones(len(runs))
+    if times is not None:
+        latest = torch.segment_reduce(times[runs], "max", lengths=counts)
+        counted = (times[runs] == latest.repeat_interleave(counts)).double()
+        times[firsts] = latest
+    total = torch.segment_reduce(values[runs] * counted, "sum", lengths=counts)
+    values[firsts] = total / torch.segment_reduce(counted, "sum", lengths=counts)
+    kept = (~again).nonzero().squeeze(1)
+    return (
+        pairs.gather(0, kept),
+        values.gather(0, kept),
+        None if times is None else times.gather(0, kept),
+    )
 
 
 def read_ratings(path: PathLike, **options: Any) -> Ratings:

@@ -1,5 +1,6 @@
 """From a table of raw cells to checked entries: who gave what which rating, and when."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -67,12 +68,15 @@ class Reader(Settings):
 
     def _long(self, table: Table) -> Entries:
         columns = find_columns(table, self._chosen)
-        values = parse_ratings(table, columns["rating"], self.scale)
-        users, user_ids = parse_ids(table, columns["user"])
-        items, item_ids = parse_ids(table, columns["item"])
-        times = None
-        if "timestamp" in columns:
-            times = parse_times(table, columns["timestamp"], ~np.isnan(values), self.date_format)
+        # Arrow and NumPy release the interpreter's lock, so the columns are parsed side by side.
+        with ThreadPoolExecutor() as pool:
+            ids = [pool.submit(parse_ids, table, columns[role]) for role in ("user", "item")]
+            values, times = parse_ratings(table, columns["rating"], self.scale), None
+            if "timestamp" in columns:
+                times = parse_times(
+                    table, columns["timestamp"], ~np.isnan(values), self.date_format
+                )
+        (users, user_ids), (items, item_ids) = (parsed.result() for parsed in ids)
         used = ", ".join(f"{role}={table.label(column)}" for role, column in columns.items())
         notes = (*table.notes, f"columns {used}")
         return Entries(user_ids, item_ids, users, items, values, times, notes)

@@ -59,6 +59,10 @@ class Split(Settings):
                 )
             yield Fold(train, test)
 
+    def outside(self, ratings: Ratings, reader: Reader) -> list[Ratings]:
+        """Any test ratings that do not come from the data set."""
+        return []
+
     def _folds(
         self, ratings: Ratings, generator: torch.Generator, reader: Reader
     ) -> Iterator[Fold]:
@@ -84,13 +88,16 @@ class Given(Split):
     name: str = "given"
     test: str | None = None
 
-    def _folds(
-        self, ratings: Ratings, generator: torch.Generator, reader: Reader
-    ) -> Iterator[Fold]:
+    def outside(self, ratings: Ratings, reader: Reader) -> list[Ratings]:
         if not self.test:
             raise PeerageError("split=given needs split.test=FILE")
         reader = reader.model_copy(update={"scale": ratings.declared_scale})
-        test = Ratings.from_entries(reader.entries(reader.open(self.test)), self.test)
+        return [Ratings.from_entries(reader.entries(reader.open(self.test)), self.test)]
+
+    def _folds(
+        self, ratings: Ratings, generator: torch.Generator, reader: Reader
+    ) -> Iterator[Fold]:
+        (test,) = self.outside(ratings, reader)
         users, items = ratings.locate(test)
         pairs = (users * ratings.n_items + items)[(users >= 0) & (items >= 0)]
         repeated = int(torch.isin(pairs, ratings.users * ratings.n_items + ratings.items).sum())

@@ -13,8 +13,10 @@ from torch import Tensor
 from peerage.data.ratings import Ratings
 from peerage.data.splits import Fold
 from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
+from peerage.evaluation.ranking import ranking_scores
 from peerage.model.fitted import Source
-from peerage.model.model import Model, prediction_frame, warn_if_mostly_unknown
+from peerage.model.frames import prediction_frame
+from peerage.model.model import Model, warn_if_mostly_unknown
 from peerage.neighbors.rows import SparseRows
 
 Scores = dict[str, float]
@@ -36,11 +38,11 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, folds: Iterable[Fold], *, list_lengths: Sequence[int] = ()
+    model: Model, folds: Iterable[Fold], *, ranking: bool = False, list_lengths: Sequence[int] = ()
 ) -> Evaluation:
     """Score a model on every fold. It is left fitted on the last.
 
-    `list_lengths` asks for Chung et al.'s measures of lists and neighbourhoods.
+    `ranking` measures top-10 lists, and `list_lengths` asks for Chung et al.'s measures.
     """
     scores, frames, curves = [], [], []
     digest = hashlib.sha256()
@@ -60,6 +62,8 @@ def evaluate(
         facts["predict_seconds"] = _clock(model) - fitted
         warn_if_mostly_unknown(sources)
         scores.append(_accuracy(train, test, values.cpu(), sources.cpu()) | facts)
+        if ranking:
+            scores[-1] |= ranking_scores(model.fitted, test)
         if list_lengths:
             from peerage.evaluation.character import character
 

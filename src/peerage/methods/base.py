@@ -1,5 +1,6 @@
 """What a method must provide. Ids, fallbacks, clipping and saving are added outside it."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -36,6 +37,36 @@ class Predictor(Protocol):
         ...
 
 
+class Part(NamedTuple):
+    """One term of a prediction. A vote names the other user or item, its weight and its rating."""
+
+    part: str
+    contribution: float
+    user: int = -1
+    item: int = -1
+    weight: float = math.nan
+    rating: float = math.nan
+
+
+def vote_parts(
+    label: str, side: str, others: Tensor, weights: Tensor, ratings: Tensor, contributions: Tensor
+) -> list[Part]:
+    """A part for each vote that has weight, the heaviest first. (K,) each."""
+    order = weights.abs().argsort(descending=True, stable=True)[: weights.count_nonzero()]
+    columns = (tensor[order].tolist() for tensor in (others, weights, ratings, contributions))
+    return [
+        Part(label, contribution, weight=weight, rating=rating, **{side: other})
+        for other, weight, rating, contribution in zip(*columns, strict=True)
+    ]
+
+
+@runtime_checkable
+class Explainer(Protocol):
+    def explain(self, user: Tensor, item: Tensor) -> list[Part]:
+        """Parts that sum to one unclipped prediction. (1,), (1,)."""
+        ...
+
+
 @runtime_checkable
 class HasNeighborhoods(Protocol):
     def neighborhoods(self, users: Tensor) -> Tensor:
@@ -52,3 +83,9 @@ class Method(Settings):
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
         raise NotImplementedError
+
+    def fold_in(
+        self, train: Ratings, state: State, users: Tensor, runtime: Runtime
+    ) -> State | None:
+        """The state with new `users` added, who are the last of `train`. None if it cannot be."""
+        return None

@@ -34,6 +34,9 @@ class BertCF(Method):
         matrix, comparison = SparseRows.by_user(train), VectorComparison(state["embeddings"])
         return ItemNeighbors(Neighborhood(matrix.transposed(), comparison, self.k, runtime))
 
+    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
+        return state
+
 
 class BertMF(MF):
     """`mf` whose item factors start from the principal components of the metadata's embeddings."""

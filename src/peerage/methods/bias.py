@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Prediction, State
+from peerage.methods.base import Method, Part, Prediction, State
 from peerage.neighbors.rows import SparseRows, sum_runs
 from peerage.runtime import Runtime
 
@@ -21,6 +21,13 @@ class Biases:
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         values = self.mean + self.user[users] + self.item[items]
         return Prediction(values, torch.ones_like(users, dtype=torch.bool))
+
+    def explain(self, user: Tensor, item: Tensor) -> list[Part]:
+        return offset_parts(self.mean.item(), self.user[user].item(), self.item[item].item())
+
+
+def offset_parts(mean: float, user: float, item: float) -> list[Part]:
+    return [Part("overall mean", mean), Part("user's offset", user), Part("item's offset", item)]
 
 
 class Bias(Method):
@@ -45,6 +52,11 @@ class Bias(Method):
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Biases:
         return Biases(**state)
+
+    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
+        new = SparseRows.by_user(train).take(users)
+        offsets = _offsets(new, state["mean"] + state["item"], self.user_shrinkage)
+        return state | {"user": torch.cat([state["user"], offsets])}
 
 
 def _offsets(matrix: SparseRows, column_offsets: Tensor, shrinkage: float) -> Tensor:

@@ -8,11 +8,12 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Prediction, State
+from peerage.methods.base import Method, Part, Prediction, State, vote_parts
 from peerage.neighbors.groups import Groups, GroupVotes, acquainted, best_group
 from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
+from peerage.neighbors.voting import Votes
 from peerage.runtime import Runtime
 
 COMMON_MEASURES = ("early_adopter", "niche_access", "heavy_access")
@@ -32,6 +33,13 @@ class FixedGroups:
     def neighborhoods(self, users: Tensor) -> Tensor:
         return self.groups.members[users]
 
+    def explain(self, user: Tensor, item: Tensor) -> list[Part]:
+        ((_, (deviations,)),) = self.votes.look_up(self.groups.members, user, item)
+        members, weights, _ = (part[user[0]] for part in self.groups)
+        means = self.votes.means
+        votes = Votes.of(members, weights * ~deviations.isnan(), deviations.nan_to_num(), means)
+        return [Part("user's mean", means[user].item()), *vote_parts("expert", "user", *votes)]
+
 
 class GroupMethod(Method):
     """Each user's k best-scored candidates vote, weighted by Pearson, on every item."""
@@ -41,18 +49,22 @@ class GroupMethod(Method):
     def fit(self, train: Ratings, runtime: Runtime) -> State:
         learned = self._learn(train, runtime)
         everyone = torch.arange(train.n_users, device=train.users.device)
-        return learned | self._pick(Expertise(train, runtime), learned, everyone)._asdict()
+        k = min(self.k, train.n_users)
+        return learned | self._pick(Expertise(train, runtime), learned, everyone, k)._asdict()
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> FixedGroups:
-        groups = Groups(*(state[name] for name in Groups._fields))
-        return FixedGroups(groups, GroupVotes(SparseRows.by_user(train), runtime))
+        return FixedGroups(_groups_in(state), GroupVotes(SparseRows.by_user(train), runtime))
 
-    def _pick(self, expertise: Expertise, learned: State, users: Tensor) -> Groups:
+    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
+        old = _groups_in(state)
+        new = self._pick(Expertise(train, runtime), state, users, old.members.size(1))
+        return state | Groups.joined([old, new])._asdict()
+
+    def _pick(self, expertise: Expertise, learned: State, users: Tensor, k: int) -> Groups:
         pool = self._pool(expertise)
         blocks = (
             expertise.with_everyone(users) if pool is None else expertise.with_pool(users, pool)
         )
-        k = min(self.k, expertise.train.n_users)
         return Groups.joined(best_group(pairs, self._score(pairs, learned), k) for pairs in blocks)
 
     def _learn(self, train: Ratings, runtime: Runtime) -> State:
@@ -109,6 +121,10 @@ class SCE(CE):
 
     def _score(self, pairs: Pairs, learned: State) -> Tensor:
         return acquainted(pairs, pairs.similarity)
+
+
+def _groups_in(state: State) -> Groups:
+    return Groups(*(state[name] for name in Groups._fields))
 
 
 def strongest(merit: Tensor, users: Tensor, count: int) -> Tensor:

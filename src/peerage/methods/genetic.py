@@ -94,6 +94,10 @@ class WGA(Method):
         blend = Blend(train, self.similarity, self.k, runtime)
         return UserNeighbors(blend.neighborhood, weighted_by(state["weights"]))
 
+    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
+        shared = state["shared_weight"].expand(len(users))
+        return state | {"weights": torch.cat([state["weights"], shared])}
+
     def _bytes_per_user(self, points: int) -> int:
         return 2 * FLOAT * points
 

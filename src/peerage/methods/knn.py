@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Prediction, Predictor, State
+from peerage.methods.base import Method, Part, Prediction, Predictor, State, vote_parts
 from peerage.neighbors.blocks import Comparison
 from peerage.neighbors.neighborhood import Neighborhood, Rankings, as_measured
 from peerage.neighbors.rows import SparseRows
@@ -24,7 +24,11 @@ class UserNeighbors:
         return Prediction.gather(users, self.neighborhood.predict(users, items, self.ranking))
 
     def neighborhoods(self, users: Tensor) -> Tensor:
-        return self.neighborhood.nearest(users, self.ranking)[0]
+        return self.neighborhood.nearest(users, self.ranking)
+
+    def explain(self, user: Tensor, item: Tensor) -> list[Part]:
+        votes = vote_parts("neighbor", "user", *self.neighborhood.voters(user, item, self.ranking))
+        return [Part("user's mean", self.neighborhood.means[user].item()), *votes]
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class ItemNeighbors:
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         return Prediction.gather(items, self.neighborhood.predict(items, users))
+
+    def explain(self, user: Tensor, item: Tensor) -> list[Part]:
+        votes = vote_parts("similar item", "item", *self.neighborhood.voters(item, user))
+        return [Part("item's mean", self.neighborhood.means[item].item()), *votes]
 
 
 class KNN(Method):
@@ -49,6 +57,9 @@ class KNN(Method):
         comparison = Comparison(profiles_for(self.similarity, matrix, train.scale), self._measure)
         neighborhood = Neighborhood(matrix, comparison, self.k, runtime)
         return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
+
+    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
+        return state
 
     def _measure(self, sums: Sums) -> list[Tensor]:
         similarity = SIMILARITIES[self.similarity](sums)

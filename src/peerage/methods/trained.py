@@ -9,9 +9,12 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
-from peerage.methods.base import Method, Prediction, State
+from peerage.methods.base import Method, Part, Prediction, Predictor, State
+from peerage.methods.bias import offset_parts
+from peerage.neighbors.rows import SparseRows
 from peerage.runtime import Runtime
 from peerage.settings import Fraction
+from peerage.training.factors import Factors
 from peerage.training.network import Examples, Network, Recipe, seeded
 
 WEIGHTS = "network."
@@ -35,6 +38,17 @@ class NetworkPredictor:
         values = torch.cat([self.network(*batch) for batch in zip(*parts, strict=True)])
         answered = torch.ones_like(users, dtype=torch.bool)
         return Prediction.gather(users, [(order, values, answered)])
+
+
+class FactorPredictor(NetworkPredictor):
+    network: Factors
+
+    @torch.no_grad()
+    def explain(self, user: Tensor, item: Tensor) -> list[Part]:
+        network = self.network
+        own, other = network.users[user[0]] * network.spread, network.item_rows(item)[0]
+        offsets = offset_parts(network.mean, own[0].item(), other[0].item() * network.spread)
+        return [*offsets, Part("taste", (own[1:] @ other[1:]).item())]
 
 
 def weights_of(network: Network) -> State:
@@ -76,11 +90,27 @@ class Trained(Method):
         )
         return state | weights_of(network) | {"training": history}
 
-    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> NetworkPredictor:
+    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
         network = built(lambda: self._network(train, state), runtime, state)
-        return NetworkPredictor(
-            network, lambda *pairs: self._inputs(train, *pairs), self._recipe(2**40).batch_size
-        )
+        kind = FactorPredictor if isinstance(network, Factors) else NetworkPredictor
+        return kind(network, lambda *pairs: self._inputs(train, *pairs), self.batch_size)
+
+    def fold_in(
+        self, train: Ratings, state: State, users: Tensor, runtime: Runtime
+    ) -> State | None:
+        """A factor model solves for each new user's row, with the items' rows fixed."""
+        name = WEIGHTS + "users"
+        if name not in state:
+            return None
+        table = torch.nn.functional.pad(state[name], (0, 0, 0, len(users)))
+        network = built(lambda: self._network(train, state), runtime, state | {name: table})
+        if not isinstance(network, Factors):
+            return None
+        by_user = SparseRows.by_user(train)
+        for user in users.split(1):
+            own = by_user.take(user)
+            table[user] = network.solve_user(own.columns, own.values)
+        return state | {name: table}
 
     def _prepare(self, train: Ratings, runtime: Runtime) -> State:
         """What the network needs beyond the ratings, such as sentiment."""

@@ -1,6 +1,6 @@
 """A fitted method on indices, with the fallbacks and clipping that every method shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -10,6 +10,8 @@ from torch import Tensor
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Predictor, State
 from peerage.methods.bias import Bias, Biases
+from peerage.model.would_try import WouldTry
+from peerage.neighbors.rows import SparseRows
 from peerage.runtime import Runtime
 
 
@@ -18,9 +20,10 @@ class Source(IntEnum):
 
     method = 0
     no_neighbors = 1
-    unknown_user = 2
-    unknown_item = 3
-    unknown_user_and_item = 4
+    bias = 2  # The method cannot take a new profile.
+    unknown_user = 3
+    unknown_item = 4
+    unknown_user_and_item = 5
 
     @property
     def label(self) -> str:
@@ -33,6 +36,40 @@ class Fitted:
     train: Ratings
     state: State
     runtime: Runtime
+    withheld: Tensor | None = None  # (2, M): more users and items that lists treat as rated
+    parent: "Fitted | None" = None  # The model that new profiles were added to.
+    stand_in: bool = False
+
+    @cached_property
+    def by_user(self) -> SparseRows:
+        return SparseRows.by_user(self.train)
+
+    @cached_property
+    def rated(self) -> SparseRows:
+        """The training pairs, and the withheld ones."""
+        if self.withheld is None:
+            return self.by_user
+        train = self.train
+        users, items = torch.cat([torch.stack([train.users, train.items]), self.withheld], dim=1)
+        users, order = users.sort(stable=True)
+        return SparseRows(users, items[order], torch.ones_like(users), train.n_users, train.n_items)
+
+    @cached_property
+    def answerable(self) -> Tensor:
+        """The items that lists offer by default: those with a rating. (I,) bool."""
+        return self.train.counts[1] > 0
+
+    @cached_property
+    def would_try(self) -> WouldTry:
+        return self.parent.would_try if self.parent else WouldTry(self.train, self.runtime)
+
+    def withholding(self, users: Tensor, items: Tensor) -> "Fitted":
+        rated, width = self.rated, self.train.n_items
+        pairs = (users * width + items)[(users >= 0) & (items >= 0)]
+        pairs = pairs[~torch.isin(pairs, rated.rows * width + rated.columns)]
+        earlier = [] if self.withheld is None else [self.withheld]
+        withheld = torch.cat([*earlier, torch.stack([pairs // width, pairs % width])], dim=1)
+        return replace(self, withheld=withheld) if len(pairs) else self
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -56,7 +93,8 @@ class Fitted:
         known = known_user & known_item
         if known.any():
             values[known], answered = self.predictor.predict(users[known], items[known])
-            sources[known] = torch.where(answered, Source.method, Source.no_neighbors)
+            own = Source.bias if self.stand_in else Source.method
+            sources[known] = torch.where(answered, own, Source.no_neighbors)
         if not known.all():
             biases = self.biases
             guess = biases.mean + biases.user[users] * known_user + biases.item[items] * known_item

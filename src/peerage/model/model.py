@@ -1,9 +1,7 @@
 """The public model: any method, spoken to in the user's own ids."""
 
-import inspect
 import logging
-from functools import cache
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,12 +11,16 @@ from torch import Tensor
 
 from peerage.data.cells import encode_text
 from peerage.data.ratings import Ratings
+from peerage.data.requests import read_ids, read_profiles
 from peerage.errors import PeerageError
 from peerage.files import PathLike, as_path
-from peerage.methods import METHODS, method_class, method_name
 from peerage.methods.base import HasNeighborhoods, Method, State
+from peerage.model import frames
+from peerage.model.explanations import most_alike, own_items_behind, prediction_parts
 from peerage.model.fitted import Fitted, Source
-from peerage.model.storage import load_model, save_model
+from peerage.model.lists import Order, top_lists
+from peerage.model.profiles import with_profiles
+from peerage.model.storage import save_model
 from peerage.neighbors.pairs import Expertise
 from peerage.runtime import Runtime
 
@@ -55,9 +57,12 @@ class Model:
     def ratings(self) -> Ratings:
         return self.fitted.train
 
-    def fit(self, ratings: Ratings | pd.DataFrame) -> Self:
+    def fit(self, ratings: Any) -> Self:
+        """Learn from `Ratings`, a DataFrame or a SciPy sparse matrix."""
         if isinstance(ratings, pd.DataFrame):
             ratings = Ratings.from_frame(ratings)
+        elif hasattr(ratings, "tocoo"):
+            ratings = Ratings.from_sparse(ratings)
         if not isinstance(ratings, Ratings) or len(ratings) == 0:
             raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
         train = ratings.to(self.runtime.device)
@@ -66,8 +71,15 @@ class Model:
         )
         return self
 
-    def predict(self, users: Any, items: Any) -> pd.DataFrame:
-        """A row per pair, in order: user, item, prediction, source. One id may meet many."""
+    def withhold(self, ratings: Ratings) -> None:
+        """Keep these pairs off the lists too, without learning from them."""
+        self._fitted = self.fitted.withholding(*self.ratings.locate(ratings))
+
+    def predict(self, users: Any, items: Any = None) -> pd.DataFrame:
+        """A row per pair, in order. Give ids, of which one may meet many, or a table of pairs."""
+        if items is None:
+            pairs = read_ids(users, user=None, item=None)
+            users, items = pairs["user"], pairs["item"]
         user_texts, user_indices = self._locate(users, self.ratings.user_ids)
         item_texts, item_indices = self._locate(items, self.ratings.item_ids)
         if is_list_like(users) and is_list_like(items) and len(user_texts) != len(item_texts):
@@ -75,11 +87,76 @@ class Model:
         values, sources = self.fitted.predict(*torch.broadcast_tensors(user_indices, item_indices))
         warn_if_mostly_unknown(sources)
         user_texts, item_texts = np.broadcast_arrays(user_texts, item_texts)
-        return prediction_frame(user_texts, item_texts, values, sources)
+        return frames.prediction_frame(user_texts, item_texts, values, sources)
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        profile: Any = None,
+        candidates: Any = None,
+        allow_rated: bool = False,
+        order: Order = "joined",
+    ) -> pd.DataFrame:
+        """The n best items for some users, for all (None), or for a new person's `profile`.
+
+        A profile is {item: rating}, or a table of item and rating. The model is not changed.
+        """
+        _require_count(n)
+        if order not in get_args(Order):
+            raise PeerageError(f"order={order!r}: should be one of {', '.join(get_args(Order))}")
+        fitted, ids = self.fitted, self.ratings.user_ids
+        if profile is None:
+            texts, indices = self._locate(ids if users is None else users, ids, distinct=True)
+        elif users is None:
+            if not isinstance(profile, Ratings):
+                profile = read_profiles(profile, self.ratings.scale)
+            (fitted, indices), texts = with_profiles(fitted, profile), profile.user_ids.to_numpy()
+        else:
+            raise PeerageError("give users or a profile, not both")
+        if unknown := int((~fitted.known(indices, indices[:0])[0]).sum()):
+            log.warning(
+                "%s user(s) have no known rating, and get well-liked popular items", unknown
+            )
+        offered = None if candidates is None else self._offered(candidates)
+        lists = top_lists(fitted, indices, n, order, offered, allow_rated=allow_rated)
+        return frames.list_frame(self.ratings, texts, lists)
+
+    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+        """The parts of one prediction. Their contributions sum to it."""
+        return frames.parts_frame(
+            self.ratings, prediction_parts(self.fitted, *self._pair(user, item))
+        )
+
+    def because(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
+        """The n of the user's own items that do most to put this item on their list."""
+        pair = self._pair(user, item)
+        found = own_items_behind(self.fitted, *(index.clamp_min(0) for index in pair))
+        items, ratings, shares = (part.cpu().numpy() for part in found)
+        frame = pd.DataFrame(
+            frames.item_columns(self.ratings, items) | {"rating": ratings, "would_try": shares}
+        )
+        helping = (shares > 0) & bool(min(pair) >= 0)
+        return frame[helping].nlargest(n, "would_try").reset_index(drop=True)
+
+    def similar_items(self, items: Any = None, n: int = 10) -> pd.DataFrame:
+        """The n items most like each of some, or of all (None), going by the ratings."""
+        return self._similar("item", items, n)
+
+    def similar_users(self, users: Any = None, n: int = 10) -> pd.DataFrame:
+        """The n users most like each of some, or of all (None), going by the ratings."""
+        return self._similar("user", users, n)
+
+    def title(self, item: Any) -> str:
+        """The item's title, or "item" and its id."""
+        texts, index = self._locate([item], self.ratings.item_ids)
+        titles = frames.item_columns(self.ratings, index[index >= 0].cpu().numpy()).get("title", ())
+        return next(filter(None, titles), f"item {texts[0]}")
 
     def experts(self, user: Any) -> pd.DataFrame:
         """The users whom this one heeds most, best first, with their expertise measures."""
-        index = self._known(user, "user")
+        index = self._known([user], "user")
         if not isinstance(self.fitted.predictor, HasNeighborhoods):
             raise PeerageError(f"{type(self.method).__name__} picks no neighbours among users")
         group = self.fitted.predictor.neighborhoods(index)
@@ -99,33 +176,63 @@ class Model:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
         save_model(self.fitted, as_path(folder))
 
-    def _known(self, one: Any, kind: str) -> Tensor:
-        """The index of one user or item that has ratings. -> (1,)."""
-        side = ("user", "item").index(kind)
-        texts, index = self._locate([one], (self.ratings.user_ids, self.ratings.item_ids)[side])
-        if index < 0 or self.ratings.counts[side][index] == 0:
-            raise PeerageError(f"the model has no ratings for {kind} {texts[0]!r}")
-        return index
+    def _similar(self, kind: str, ids: Any, n: int) -> pd.DataFrame:
+        _require_count(n)
+        rated = self.ratings.counts[kind == "item"].nonzero().squeeze(1)
+        rows, places = (rated if ids is None else self._known(ids, kind)).unique(
+            return_inverse=True
+        )
+        others, scores = most_alike(self.fitted, rows, n, items=kind == "item")
+        return frames.similar_frame(
+            self.ratings, kind, rows[places], others[places], scores[places]
+        )
 
-    def _locate(self, ids: Any, index: pd.Index) -> tuple[np.ndarray, Tensor]:
+    def _offered(self, candidates: Any) -> Tensor:
+        """-> (I,) bool."""
+        texts, items = self._locate(candidates, self.ratings.item_ids, distinct=True)
+        unknown = texts[(items < 0).cpu().numpy()]
+        if len(unknown) == len(texts):
+            raise PeerageError(f"the model knows none of the candidates {list(texts[:3])}")
+        if len(unknown):
+            log.warning("%s unknown candidate(s) left out, such as %r", len(unknown), unknown[0])
+        return items[items >= 0].bincount(minlength=self.ratings.n_items) > 0
+
+    def _pair(self, user: Any, item: Any) -> tuple[Tensor, Tensor]:
+        if is_list_like(user) or is_list_like(item):
+            raise PeerageError("an explanation is for one user and one item")
+        ratings = self.ratings
+        return self._locate(user, ratings.user_ids)[1], self._locate(item, ratings.item_ids)[1]
+
+    def _known(self, ids: Any, kind: str) -> Tensor:
+        """The indices of users or items that must have ratings."""
+        side = kind == "item"
+        texts, indices = self._locate(ids, (self.ratings.user_ids, self.ratings.item_ids)[side])
+        missing = (indices < 0) | (self.ratings.counts[side][indices] == 0)
+        if missing.any() or len(texts) == 0:
+            named = list(texts[missing.cpu().numpy()][:3])
+            raise PeerageError(f"the model has no ratings for the {kind}(s) {named}")
+        return indices
+
+    def _locate(
+        self, ids: Any, index: pd.Index, *, distinct: bool = False
+    ) -> tuple[np.ndarray, Tensor]:
         """Ids as text, and their places in the index, or -1."""
-        if isinstance(ids, Tensor):
+        if isinstance(ids, Tensor | np.generic):
             ids = ids.tolist()
+        elif isinstance(ids, set | frozenset):
+            ids = sorted(ids, key=str)
+        elif isinstance(ids, pd.DataFrame):
+            role = "user" if index is self.ratings.user_ids else "item"
+            ids = read_ids(ids, **{role: None})[role]
         codes, texts = encode_text(ids if is_list_like(ids) else [ids])
+        codes = pd.unique(codes) if distinct else codes
         places = torch.from_numpy(index.get_indexer(texts)[codes])
         return texts.to_numpy()[codes], places.to(self.runtime.device)
 
 
-def prediction_frame(users: Any, items: Any, values: Tensor, sources: Tensor) -> pd.DataFrame:
-    labels = np.array([source.label for source in Source], dtype=object)
-    return pd.DataFrame(
-        {
-            "user": users,
-            "item": items,
-            "prediction": values.cpu().numpy(),
-            "source": labels[sources.cpu().numpy()],
-        }
-    )
+def _require_count(n: Any) -> None:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise PeerageError(f"n={n!r}: should be a whole number from 1")
 
 
 def warn_if_mostly_unknown(sources: Tensor) -> None:
@@ -137,38 +244,3 @@ def warn_if_mostly_unknown(sources: Tensor) -> None:
             f"{unknown:,}",
             f"{len(sources):,}",
         )
-
-
-@cache
-def model_class(name: str) -> type[Model]:
-    """The public class of a method, such as `peerage.PGA`: a `Model` built from its settings."""
-    method = method_class(name)
-
-    def initialize(self: Model, **settings: Any) -> None:
-        runtime = {key: settings.pop(key) for key in Runtime.model_fields if key in settings}
-        Model.__init__(self, method(**settings), **runtime)
-
-    parameters = [
-        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=field.default)
-        for key, field in (method.model_fields | Runtime.model_fields).items()
-    ]
-    members = {"__init__": initialize, "__signature__": inspect.Signature(parameters)}
-    return type(
-        method.__name__, (Model,), {"__module__": "peerage", "__doc__": method.__doc__, **members}
-    )
-
-
-def load(
-    folder: PathLike,
-    *,
-    device: str = "auto",
-    memory_gb: float | None = None,
-    method: type[Method] | None = None,
-) -> Model:
-    """Open a saved model. Pass `method` if its class lives outside the package."""
-    runtime = Runtime(device=device, memory_gb=memory_gb)
-    fitted = load_model(as_path(folder), runtime, method)
-    name = method_name(type(fitted.method))
-    model = object.__new__(model_class(name) if name in METHODS else Model)
-    model.method, model.runtime, model._fitted = fitted.method, fitted.runtime, fitted
-    return model

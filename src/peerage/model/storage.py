@@ -17,6 +17,7 @@ from peerage.runtime import Runtime
 
 FORMAT = 1
 MANIFEST = "model.json"
+WITHHELD = "model.withheld"
 PARTS = ("ratings.json", "ratings.safetensors", "state.json", "state.safetensors")
 
 
@@ -32,7 +33,7 @@ def save_model(fitted: Fitted, folder: Path) -> None:
     require_replaceable(folder)
     tensors = {
         name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, value in fitted.state.items()
+        for name, value in (fitted.state | {WITHHELD: fitted.withheld}).items()
         if isinstance(value, torch.Tensor)
     }
     plain = {name: value for name, value in fitted.state.items() if name not in tensors}
@@ -72,7 +73,8 @@ def load_model(folder: Path, runtime: Runtime, own_method: type[Method] | None =
         state = json.loads((folder / "state.json").read_bytes())
         state |= {name: tensor.to(runtime.device) for name, tensor in tensors.items()}
         runtime = runtime.model_copy(update={"seed": manifest["seed"]})
-        return Fitted(method, load_ratings(folder).to(runtime.device), state, runtime)
+        withheld = state.pop(WITHHELD, None)
+        return Fitted(method, load_ratings(folder).to(runtime.device), state, runtime, withheld)
     except PeerageError:
         raise
     except DAMAGED as error:

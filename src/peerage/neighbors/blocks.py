@@ -104,7 +104,7 @@ def _fill(
     tile_size = min(tile_size, CPU_TILE if runtime.on_cpu else len(rows))
     chunk_size = runtime.block_size(SUMS_ALIVE * FLOAT * tile_size, cache_mb=CHUNK_MB)
     for own in spans(len(rows), tile_size):
-        tile = profiles.tile(rows[own])
+        tile = profiles.meet(rows[own])
         for chunk in spans(n_others, chunk_size):
             others = slice(first + chunk.start, first + chunk.stop)
             measured = comparison.measure(Sums(tile, profiles, others))

@@ -8,7 +8,7 @@ from torch import Tensor
 from peerage.neighbors.blocks import Block, Comparer, pairs_by_block
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
-from peerage.neighbors.voting import Voters, Weigh
+from peerage.neighbors.voting import Voters, Votes, Weigh
 from peerage.runtime import Runtime
 
 # From a block's measures to one or more matrices of scores.
@@ -30,7 +30,7 @@ class Neighborhood:
         runtime: Runtime,
         weigh: Weigh = torch.relu,
     ) -> None:
-        self._means = matrix.means
+        self.means = matrix.means
         self._comparison, self._runtime, self._weigh = comparison, runtime, weigh
         self._voters = Voters(matrix, k, runtime)
 
@@ -61,15 +61,37 @@ class Neighborhood:
                 ],
                 dim=1,
             )
-            yield order[run], self._means[rows[run], None] + votes.nan_to_num(), ~votes.isnan()
+            yield order[run], self.means[rows[run], None] + votes.nan_to_num(), ~votes.isnan()
 
-    def nearest(self, rows: Tensor, ranking: Rankings = as_measured) -> tuple[Tensor, Tensor]:
-        """Each sorted row's k best others, then -1, and their weights. (B,) -> (B, k), (B, k)."""
-        others, weights = [], []
-        for block in self._comparison.blocks(rows, self._runtime, "comparing"):
-            (scores,) = ranking(block)
-            wanted = torch.isin(block.rows, rows)
-            best = top_k(scores, self._voters.k, in_order=True)
-            weights.append(self._weigh(scores.gather(1, best))[wanted])
-            others.append(best[wanted].masked_fill_(weights[-1] == 0, -1))
-        return torch.cat(others), torch.cat(weights)
+    def nearest(self, rows: Tensor, ranking: Rankings = as_measured) -> Tensor:
+        return nearest(self._comparison, rows, self._voters.k, self._runtime, ranking, self._weigh)[
+            0
+        ]
+
+    def voters(self, row: Tensor, column: Tensor, ranking: Rankings = as_measured) -> Votes:
+        """Who votes on one pair. (1,), (1,)."""
+        block = next(b for b in self._comparison.blocks(row, self._runtime, "") if row in b.rows)
+        (scores,) = ranking(block)
+        raters = self._voters.by_column.take(column)
+        scores = scores[block.rows == row][:, raters.columns]
+        best = top_k(scores, self._voters.k)[0]
+        weights = self._weigh(scores[0, best])
+        return Votes.of(raters.columns[best], weights, raters.values[best], self.means)
+
+
+def nearest(
+    comparison: Comparer,
+    rows: Tensor,
+    k: int,
+    runtime: Runtime,
+    ranking: Rankings = as_measured,
+    weigh: Weigh = torch.relu,
+) -> tuple[Tensor, Tensor]:
+    """Each sorted row's k best others, then -1, and their weights. (B,) -> (B, k), (B, k)."""
+    others, weights = [], []
+    for block in comparison.blocks(rows, runtime, "comparing"):
+        (scores,) = ranking(block)
+        wanted, best = torch.isin(block.rows, rows), top_k(scores, k, in_order=True)
+        weights.append(weigh(scores.gather(1, best))[wanted])
+        others.append(best[wanted].masked_fill_(weights[-1] == 0, -1))
+    return torch.cat(others), torch.cat(weights)

@@ -22,7 +22,7 @@ def run_positions(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """
     runs = torch.repeat_interleave(counts)
     shift = starts - (counts.cumsum(0) - counts)
-    return torch.arange(len(runs), device=runs.device) + shift[runs], runs
+    return torch.arange(len(runs), device=runs.device) + shift.index_select(0, runs), runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,24 @@ class SparseRows:
     def take(self, rows: Tensor) -> "SparseRows":
         """The matrix of some rows. (B,) -> B x C."""
         positions, runs = run_positions(self.offsets[rows], self.counts[rows])
-        columns, values = self.columns[positions], self.values[positions]
+        columns, values = (part.index_select(0, positions) for part in (self.columns, self.values))
         return SparseRows(runs, columns, values, len(rows), self.n_columns)
+
+    def times(self, table: Tensor) -> Tensor:
+        """The product with a dense matrix. (C, D) -> (R, D)."""
+        return torch.nn.functional.embedding_bag(
+            self.columns,
+            table,
+            self.offsets,
+            mode="sum",
+            per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+    def dense_columns(self) -> Tensor:
+        """Dense and transposed, with 0 where nothing is. -> (C, R)."""
+        matrix = self.values.new_zeros(self.n_columns, self.n_rows)
+        return matrix.index_put_((self.columns, self.rows), self.values)
 
     def dense(self, fill: float = 0.0, width: int | None = None) -> Tensor:
         """-> (R, C), or (R, width)."""

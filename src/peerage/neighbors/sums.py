@@ -1,8 +1,8 @@
 """Sums over the columns that two rows share: the raw material of every similarity."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -48,68 +48,94 @@ class Profiles:
         self.offsets = self.matrix.offsets.int()
         self.starts: list[int] = self.offsets.tolist()
 
-    def tile(self, rows: Tensor) -> "Tile":
-        """Some rows as dense columns, ready to meet all others. (T,)."""
-        taken = self.matrix.take(rows)
-        values = taken.values.new_zeros(taken.n_columns, len(rows))
-        rated = torch.zeros_like(values)
-        values[taken.columns, taken.rows] = taken.values
-        rated[taken.columns, taken.rows] = 1
-        return Tile(rated, values, values.square(), self.sizes[rows])
+    @cached_property
+    def by_column(self) -> SparseRows:
+        return self.matrix.transposed()
+
+    def meet(self, rows: Tensor) -> "Meeting":
+        """Make some rows (T,) ready to meet all others.
+
+        A lone row follows its own columns to the few rows that share them. Both ways add in column
+        order, so no sum depends on how the work was cut.
+        """
+        return LoneRow(self, rows) if len(rows) == 1 and rows.is_cpu else Tile(self, rows)
 
 
-@dataclass(frozen=True)
-class Tile:
-    """T rows, transposed. The first three are (C, T), with 0 where nothing is rated."""
-
-    rated: Tensor
-    values: Tensor
-    squares: Tensor
+class Meeting(Protocol):
     sizes: Tensor  # (T,)
+
+    def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
+        """The sum of x^own_power y^other_power over shared columns. -> (V, T)."""
+        ...
+
+
+class Tile:
+    """T rows as dense columns. `embedding_bag` is the sparse-by-dense product, and is as fast as a
+    dense product even on full matrices.
+    """
+
+    def __init__(self, profiles: Profiles, rows: Tensor) -> None:
+        taken = profiles.matrix.take(rows)
+        values = taken.dense_columns()
+        rated = taken.with_values(torch.ones_like(taken.values)).dense_columns()
+        self._powers = rated, values, values.square()  # (C, T) each
+        self._profiles, self.sizes = profiles, profiles.sizes[rows]
+
+    def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
+        profiles = self._profiles
+        entries = slice(profiles.starts[others.start], profiles.starts[others.stop])
+        weights = (None, profiles.matrix.values, profiles.squares)[other_power]
+        return embedding_bag(
+            profiles.columns[entries],
+            self._powers[own_power],
+            profiles.offsets[others.start : others.stop + 1] - entries.start,
+            mode="sum",
+            per_sample_weights=None if weights is None else weights[entries],
+            include_last_offset=True,
+        )
+
+
+class LoneRow:
+    """Every co-rating of one row."""
+
+    def __init__(self, profiles: Profiles, row: Tensor) -> None:
+        own = profiles.matrix.take(row)
+        met = profiles.by_column.take(own.columns)
+        self._others, self._n_rows = met.columns, profiles.matrix.n_rows
+        self._x, self._y = own.values.index_select(0, met.rows), met.values
+        self.sizes = profiles.sizes[row]
+
+    def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
+        factors = [self._x] * own_power + [self._y] * other_power
+        terms = reduce(torch.mul, factors) if factors else self._x.new_ones(1).expand_as(self._x)
+        return terms.new_zeros(self._n_rows).scatter_add_(0, self._others, terms)[others, None]
 
 
 class Sums:
-    """Sums over shared columns between a tile's T rows (x) and V others (y). Each is (V, T).
+    """Sums over shared columns between T rows (x) and V others (y). Each is (V, T)."""
 
-    `embedding_bag` is the sparse-by-dense product. It is as fast as a dense product even on full
-    matrices, and adds in column order, so no sum depends on how the work was cut.
-    """
-
-    def __init__(self, tile: Tile, profiles: Profiles, others: slice) -> None:
-        self._tile, self._profiles = tile, profiles
-        self._entries = slice(profiles.starts[others.start], profiles.starts[others.stop])
-        self._columns = profiles.columns[self._entries]
-        self._offsets = profiles.offsets[others.start : others.stop + 1] - self._entries.start
-        self.x_sizes = tile.sizes  # (T,)
+    def __init__(self, own: Meeting, profiles: Profiles, others: slice) -> None:
+        self._own, self._others = own, others
+        self.x_sizes = own.sizes  # (T,)
         self.y_sizes = profiles.sizes[others, None]  # (V, 1)
         self.span = profiles.span
-
-    def _sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        return embedding_bag(
-            self._columns,
-            table,
-            self._offsets,
-            mode="sum",
-            per_sample_weights=None if weights is None else weights[self._entries],
-            include_last_offset=True,
-        )
 
     @cached_property
     def n(self) -> Tensor:
         """Shared by several measures, so never changed in place. The others are made afresh."""
-        return self._sum(self._tile.rated)
+        return self._own.total(0, 0, self._others)
 
     def x(self) -> Tensor:
-        return self._sum(self._tile.values)
+        return self._own.total(1, 0, self._others)
 
     def xx(self) -> Tensor:
-        return self._sum(self._tile.squares)
+        return self._own.total(2, 0, self._others)
 
     def y(self) -> Tensor:
-        return self._sum(self._tile.rated, self._profiles.matrix.values)
+        return self._own.total(0, 1, self._others)
 
     def yy(self) -> Tensor:
-        return self._sum(self._tile.rated, self._profiles.squares)
+        return self._own.total(0, 2, self._others)
 
     def xy(self) -> Tensor:
-        return self._sum(self._tile.values, self._profiles.matrix.values)
+        return self._own.total(1, 1, self._others)

@@ -27,6 +27,22 @@ def weighted_average(weights: Tensor, deviations: Tensor) -> Tensor:
     return (weights * deviations).sum(dim=-1) / weights.abs().sum(dim=-1)
 
 
+class Votes(NamedTuple):
+    """The terms of one weighted average. (K,) each."""
+
+    others: Tensor
+    weights: Tensor
+    ratings: Tensor
+    contributions: Tensor
+
+    @classmethod
+    def of(cls, others: Tensor, weights: Tensor, deviations: Tensor, means: Tensor) -> "Votes":
+        contributions = weights * deviations / weights.abs().sum()
+        # Adding the mean back leaves rounding error in the rating's last digits.
+        ratings = (deviations.double() + means[others]).round(decimals=5)
+        return cls(others, weights, ratings, contributions)
+
+
 class _Bucket(NamedTuple):
     """The columns with about W raters: who they are, and their deviations. (columns, W) each."""
 
@@ -46,15 +62,15 @@ class Voters:
         self.k = min(k, matrix.n_rows)
         self._runtime = runtime
         self._nobody = matrix.n_rows
-        self._by_column = matrix.centered().transposed()
+        self.by_column = matrix.centered().transposed()
         self._length = SHORTLIST_PER_NEIGHBOR * self.k + 16
-        self._popular = self._by_column.counts * SHORTLIST_PER_NEIGHBOR >= matrix.n_rows
-        self._popular &= self._by_column.counts > 2 * self._length
+        self._popular = self.by_column.counts * SHORTLIST_PER_NEIGHBOR >= matrix.n_rows
+        self._popular &= self.by_column.counts > 2 * self._length
         self._fill_buckets()
 
     def shortlists_pay(self, n_rows: int, columns: Tensor) -> bool:
         """Whether to use shortlists for pairs with these columns, spread over `n_rows` rows."""
-        scanned = (self._by_column.counts * self._popular)[columns].sum()
+        scanned = (self.by_column.counts * self._popular)[columns].sum()
         return bool(scanned > SHORTLIST_COST * self._length * n_rows)
 
     def vote(
@@ -115,13 +131,13 @@ class Voters:
     @cached_property
     def _popular_columns(self) -> tuple[Tensor, Tensor, Tensor]:
         """Popular columns as dense rows (who rated, deviations), and each column's row there."""
-        popular = self._by_column.take(self._popular.nonzero().squeeze(1))
+        popular = self.by_column.take(self._popular.nonzero().squeeze(1))
         deviations = popular.dense(torch.nan, padded_width(self._nobody))
         return ~deviations.isnan(), deviations.nan_to_num_(), self._popular.cumsum(0) - 1
 
     def _fill_buckets(self) -> None:
         """Pad each column's raters to the next of k, 32, 48, 64, 96 .., so that pairs batch."""
-        counts = self._by_column.counts
+        counts = self.by_column.counts
         widths = [step << power for power in range(3, 30) for step in (2, 3)]
         ladder = counts.new_tensor([self.k, *(width for width in widths if width > self.k)])
         used, self._bucket_of = ladder[torch.searchsorted(ladder, counts)].unique(
@@ -132,7 +148,7 @@ class Voters:
         for number, width in enumerate(used.tolist()):
             columns = (self._bucket_of == number).nonzero().squeeze(1)
             self._slot_of[columns] = torch.arange(len(columns), device=columns.device)
-            taken = self._by_column.take(columns)
+            taken = self.by_column.take(columns)
             filled = torch.arange(width, device=columns.device) < counts[columns, None]
             raters = counts.new_full(filled.shape, self._nobody).masked_scatter_(
                 filled, taken.columns

@@ -1,0 +1,59 @@
+"""`peerage recommend`."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from peerage.cli.options import parse_options, split_list
+from peerage.cli.serving import ModelOptions
+from peerage.errors import PeerageError
+
+
+class Options(ModelOptions):
+    """List the best items that each user has not rated.
+
+    peerage recommend model=RUN/model out=top.csv          (all users)
+    peerage recommend model=RUN/model user=42 n=5
+    peerage recommend model=RUN/model profile=my-ratings.csv
+    """
+
+    n: PositiveInt = Field(10, description="items on each list")
+    user: str | None = Field(None, description="one user's id, or several as [a,b]")
+    users: str | None = Field(None, description="a file of user ids")
+    profile: str | None = Field(None, description="a file of a new person's items and ratings")
+    candidates: str | None = Field(None, description="only these items: a file of ids, or [a,b]")
+    allow_rated: bool = Field(False, description="also list items that the user has rated")
+    order: Literal["joined", "rating"] = Field(
+        "joined", description="joined: would try and would like; rating: predicted rating alone"
+    )
+    encoding: str | None = Field(None, description="of the input files, if not a usual one")
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = parse_options(Options, arguments)
+    if sum(map(bool, (options.user, options.users, options.profile))) > 1:
+        raise PeerageError("give only one of user, users and profile")
+    model = options.open(options.users, options.profile, options.candidates)
+
+    from peerage.data.requests import read_ids, read_profiles
+
+    def ids(value: str | None, role: str) -> Sequence[str] | None:
+        if value is None:
+            return None
+        if value.startswith("[") and value.endswith("]"):
+            return split_list(value)
+        return read_ids(value, options.encoding, **{role: None})[role]
+
+    profile = None
+    if options.profile:
+        profile = read_profiles(options.profile, model.ratings.scale, options.encoding)
+    lists = model.recommend(
+        split_list(options.user) if options.user else ids(options.users, "user"),
+        options.n,
+        profile=profile,
+        candidates=ids(options.candidates, "item"),
+        allow_rated=options.allow_rated,
+        order=options.order,
+    )
+    options.deliver(lists)
