@@ -1,5 +1,8 @@
 """The promises that every method keeps."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +17,9 @@ from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
 from peerage.methods import METHODS
 from peerage.model.classes import model_class
+from peerage.model.model import Model
 from peerage.text.encoder import Encoder
-from tests.samples import ratings_of
+from tests.samples import profiles_of, ratings_of
 
 RATINGS = demo(n_users=90, n_items=50)
 ((TRAIN, TEST),) = Holdout().cut(RATINGS)
@@ -80,6 +84,51 @@ def test_a_saved_model_predicts_the_same(model, tmp_path):
     pd.testing.assert_frame_equal(loaded.predict(*PAIRS), model.predict(*PAIRS), check_exact=True)
 
 
+def test_case_a_new_process_gives_the_same_predictions_and_lists(quick_settings, tmp_path):
+    TRAIN.to_frame().to_csv(tmp_path / "ratings.csv", index=False)
+    read = peerage.read_ratings(tmp_path / "ratings.csv")
+    (tmp_path / "ratings.csv").unlink()
+    ratings = replace(read, item_table=TRAIN.item_table, reviews=TRAIN.reviews)
+    assert ratings.item_ids.equals(TRAIN.item_ids)
+    models = {n: model_class(n)(**quick_settings.get(n, {})).fit(ratings) for n in METHODS}
+    for name, model in models.items():
+        model.save(tmp_path / name)
+    code = (
+        "import sys, peerage\nfor name in sys.argv[1:]:\n model = peerage.load(name)\n"
+        " model.recommend().to_parquet(f'{name}.lists')\n"
+        " model.predict(1, model.ratings.item_ids).to_parquet(f'{name}.predictions')"
+    )
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": "empty", "PEERAGE_CACHE": "empty"}
+    command = [sys.executable, "-c", code, *METHODS]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | offline, check=True)
+    for name, model in models.items():
+        expected = {"lists": model.recommend(), "predictions": model.predict(1, ratings.item_ids)}
+        for kind, frame in expected.items():
+            pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / f"{name}.{kind}"), frame)
+
+
+def test_one_users_list_is_their_part_of_everyones(model):
+    everyone = model.recommend(n=4)
+    assert everyone.merge(TRAIN.to_frame()).empty
+    own = everyone[everyone["user"] == "12"].reset_index(drop=True)
+    pd.testing.assert_frame_equal(model.recommend(12, n=4), own, atol=1e-5)
+
+
+def test_an_explanation_sums_to_its_prediction(model):
+    for pair in [*list(zip(*PAIRS, strict=True))[::15], ("new", 1), (1, "new")]:
+        total = model.explain(*pair)["contribution"].sum()
+        assert total == pytest.approx(model.predict(*pair)["prediction"][0].item(), abs=1e-12)
+
+
+def test_case_a_profile_gets_a_list_with_no_refit_and_no_change(model, monkeypatch):
+    before, profile = model.recommend(), profiles_of(TRAIN)["3"]
+    monkeypatch.setattr(Model, "fit", None)
+    top = model.recommend(profile=profile, n=5)
+    assert len(top) == 5 and not set(top["item"]) & set(profile)
+    assert len(set(top["item"]) & set(before["item"][before["user"] == "3"])) >= 3
+    pd.testing.assert_frame_equal(model.recommend(), before)
+
+
 def test_no_tensor_is_made_on_the_default_device(make, model, monkeypatch):
     def on_cpu(function):
         def wrapped(*arguments, **options):
@@ -92,7 +141,10 @@ def test_no_tensor_is_made_on_the_default_device(make, model, monkeypatch):
     monkeypatch.setattr(Trainer, "fit", on_cpu(Trainer.fit))
     monkeypatch.setattr(Encoder, "fetch", on_cpu(Encoder.fetch))
     with torch.device("meta"):
-        elsewhere = values(make().fit(TRAIN))
+        fitted = make().fit(TRAIN)
+        elsewhere, lists = values(fitted), fitted.recommend(profile={1: 5})
+        fitted.explain(1, 2), fitted.because(1, 2), fitted.similar_items(2)
+    pd.testing.assert_frame_equal(lists, model.recommend(profile={1: 5}), atol=1e-5)
     np.testing.assert_allclose(elsewhere, values(model), atol=1e-5)
 
 
@@ -124,9 +176,7 @@ def test_tiny_data_gives_finite_predictions(method, profiles, quick_settings):
     ratings = ratings_of(profiles)
     side = pd.DataFrame({"item": ratings.item_ids[:1], "text": ["Fine"]})
     ratings = peerage.with_reviews(peerage.with_items(ratings, side), side)
-    answers = (
-        model_class(method)(**quick_settings.get(method, {}))
-        .fit(ratings)
-        .predict(ratings.user_ids[0], ratings.item_ids)
-    )
+    model = model_class(method)(**quick_settings.get(method, {})).fit(ratings)
+    answers = model.predict(ratings.user_ids[0], ratings.item_ids)
     assert np.isfinite(answers["prediction"]).all()
+    assert np.isfinite(model.recommend(allow_rated=True)["score"]).all()
