@@ -28,7 +28,7 @@ def test_shortlists_and_scans_both_match_a_plain_loop(levels, positive):
         best = raters[scores[row, raters].argsort(descending=True, stable=True)[:k]]
         expected.append(scores[row, best] @ deviations[best, column] / scores[row, best].sum())
 
-    voters = Voters(matrix, k, Runtime(device="cpu"))
+    voters = Voters(matrix.centered().transposed(), k, Runtime(device="cpu"))
     assert voters.shortlists_pay(1, columns)
     for shortlists in (False, True):
         votes = voters.vote(scores, torch.relu, rows, columns, shortlists=shortlists)

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
 
-from peerage.data.cells import parse_ids
+from peerage.data.cells import parse_ids, parse_times
 from peerage.data.columns import Choice, find_columns, is_header, names_a
 from peerage.data.formats import read_table
 from peerage.data.ratings import Ratings
@@ -30,6 +33,16 @@ def read_ids(source: Source, encoding: str | None = None, **chosen: Choice) -> p
     table = _open(source, chosen, encoding)
     columns = {role: parse_ids(table, at) for role, at in find_columns(table, chosen).items()}
     return pd.DataFrame({role: columns[role][1][columns[role][0]] for role in chosen})
+
+
+def read_times(times: Any, count: int) -> torch.Tensor:
+    """One time, or one for each of `count` pairs, as Unix seconds. A missing one is NaN."""
+    table = Table.from_frame(pd.Series(times).to_frame("time"), "times")
+    if len(table.cells) not in (1, count):
+        raise PeerageError(f"got {len(table.cells)} times for {count} pairs")
+    given = table.cells[0].notna().to_numpy()
+    seconds = parse_times(table, 0, given, None) if given.any() else np.full(len(given), np.nan)
+    return torch.from_numpy(seconds.copy()).expand(count)
 
 
 def read_profiles(

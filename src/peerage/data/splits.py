@@ -134,6 +134,17 @@ class KFold(Split):
         return (dealt == fold for fold in range(self.folds))
 
 
+class NewItems(Split):
+    """A random share of the items tests, with all their ratings."""
+
+    name: str = "new_items"
+    test_fraction: Fraction = 0.2
+
+    def _test_masks(self, ratings: Ratings, generator: torch.Generator) -> Iterator[Tensor]:
+        rated, places = ratings.items.unique(return_inverse=True)
+        yield random_mask(len(rated), round(self.test_fraction * len(rated)), generator)[places]
+
+
 class Temporal(Split):
     """The latest share tests. Ratings of one instant stay on one side."""
 

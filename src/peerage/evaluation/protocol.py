@@ -58,10 +58,16 @@ def evaluate(
         if test is None:
             scores.append(facts)
             continue
-        values, sources = model.fitted.predict(*model.ratings.locate(test))
+        times = None if test.timestamps is None else test.timestamps.to(model.runtime.device)
+        values, sources, bounds = answers = model.fitted.answer(*model.ratings.locate(test), times)
         facts["predict_seconds"] = _clock(model) - fitted
         warn_if_mostly_unknown(sources)
         scores.append(_accuracy(train, test, values.cpu(), sources.cpu()) | facts)
+        if bounds is not None:
+            lower, upper = bounds.cpu().double()
+            inside = (lower <= test.values.cpu()) & (test.values.cpu() <= upper)
+            scores[-1]["interval_coverage"] = inside.double().mean().item()
+            scores[-1]["interval_width"] = (upper - lower).mean().item()
         if ranking:
             scores[-1] |= ranking_scores(model.fitted, test)
         if list_lengths:
@@ -69,8 +75,10 @@ def evaluate(
 
             scores[-1] |= character(model.fitted, list_lengths)
         pairs = test.to_frame()
-        frame = prediction_frame(pairs["user"], pairs["item"], values, sources)
-        frames.append(frame.assign(fold=number, rating=pairs["rating"])[PREDICTION_COLUMNS])
+        frame = prediction_frame(pairs["user"], pairs["item"], answers)
+        frame.insert(0, "fold", number)
+        frame.insert(3, "rating", pairs["rating"])
+        frames.append(frame)
     predictions = pd.concat(frames or [pd.DataFrame(columns=PREDICTION_COLUMNS)], ignore_index=True)
     return Evaluation(scores, predictions, pd.DataFrame(curves), digest.hexdigest()[:16])
 

@@ -22,6 +22,7 @@ METHODS = {
     "bert_mf": "peerage.methods.bert_baselines.BertMF",
     "bert_hors": "peerage.methods.bert_baselines.BertHoRS",
     "bert_more": "peerage.methods.bert_more.BertMore",
+    "learned": "peerage.methods.learned.Learned",
 }
 
 

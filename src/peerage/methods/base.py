@@ -20,6 +20,7 @@ class Prediction(NamedTuple):
 
     values: Tensor
     answered: Tensor
+    margins: Tensor | None = None  # Half the width of each interval.
 
     @classmethod
     def gather(cls, pairs: Tensor, parts: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "Prediction":
@@ -58,6 +59,31 @@ def vote_parts(
         Part(label, contribution, weight=weight, rating=rating, **{side: other})
         for other, weight, rating, contribution in zip(*columns, strict=True)
     ]
+
+
+@runtime_checkable
+class Timed(Protocol):
+    def predict_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Prediction:
+        """As `predict`, knowing when each rating is given: Unix seconds, or NaN."""
+        ...
+
+
+@runtime_checkable
+class HasIntervals(Protocol):
+    """Its predictions have margins."""
+
+    @property
+    def fallback_margin(self) -> float:
+        """For the pairs that it is not asked about."""
+        ...
+
+
+@runtime_checkable
+class HasColdItems(Protocol):
+    @property
+    def cold_items(self) -> Tensor:
+        """The items with no training rating that it can predict even so. (I,) bool."""
+        ...
 
 
 @runtime_checkable

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -20,6 +21,7 @@ from peerage.training.network import Examples, Network, Recipe, seeded
 WEIGHTS = "network."
 MIN_STEPS_PER_EPOCH = 20
 
+Built = TypeVar("Built", bound=Network)
 # From users and items, (P,) each, to the network's inputs.
 Inputs = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
 
@@ -55,7 +57,7 @@ def weights_of(network: Network) -> State:
     return {WEIGHTS + name: tensor.detach() for name, tensor in network.state_dict().items()}
 
 
-def built(make: Callable[[], Network], runtime: Runtime, state: State | None = None) -> Network:
+def built(make: Callable[[], Built], runtime: Runtime, state: State | None = None) -> Built:
     """A network with the same starting weights on any device, or with those of `state`."""
     with seeded(runtime.seed), torch.device("cpu"):
         network = make()

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Predictor, State
+from peerage.methods.base import HasColdItems, HasIntervals, Method, Predictor, State, Timed
 from peerage.methods.bias import Bias, Biases
 from peerage.model.would_try import WouldTry
 from peerage.neighbors.rows import SparseRows
@@ -28,6 +29,12 @@ class Source(IntEnum):
     @property
     def label(self) -> str:
         return self.name if self is Source.method else f"fallback:{self.name}"
+
+
+class Answers(NamedTuple):
+    values: Tensor  # (P,)
+    sources: Tensor  # (P,)
+    bounds: Tensor | None  # (2, P), from a method that has intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,24 +86,45 @@ class Fitted:
     def biases(self) -> Biases:
         return Biases(**Bias().fit(self.train, self.runtime))
 
+    @cached_property
+    def _predictable_items(self) -> Tensor:
+        cold = self.predictor.cold_items if isinstance(self.predictor, HasColdItems) else False
+        return self.answerable | cold
+
     def known(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Which indices have training ratings; -1 stands for an id outside the index."""
-        user_counts, item_counts = self.train.counts
-        return (users >= 0) & (user_counts[users] > 0), (items >= 0) & (item_counts[items] > 0)
+        """Which indices the method can be asked about; -1 stands for an id outside the index."""
+        known_users = (users >= 0) & (self.train.counts[0][users] > 0)
+        return known_users, (items >= 0) & self._predictable_items[items]
 
     def predict(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """A rating on the scale, and its `Source`, for every pair. (P,), (P,) -> (P,), (P,)."""
+        return self.answer(users, items)[:2]
+
+    def answer(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Answers:
         known_user, known_item = self.known(users, items)
         sources = torch.where(known_user, Source.unknown_item, Source.unknown_user)
         sources[~known_user & ~known_item] = Source.unknown_user_and_item
-        values = self.train.values.new_empty(len(users))
+        predictor, values = self.predictor, self.train.values.new_empty(len(users))
+        margins = None
+        if isinstance(predictor, HasIntervals):
+            margins = torch.full_like(values, predictor.fallback_margin)
         known = known_user & known_item
         if known.any():
-            values[known], answered = self.predictor.predict(users[known], items[known])
+            if times is not None and isinstance(predictor, Timed):
+                found = predictor.predict_at(users[known], items[known], times[known])
+            else:
+                found = predictor.predict(users[known], items[known])
             own = Source.bias if self.stand_in else Source.method
-            sources[known] = torch.where(answered, own, Source.no_neighbors)
+            values[known] = found.values
+            sources[known] = torch.where(found.answered, own, Source.no_neighbors)
+            if margins is not None and found.margins is not None:
+                margins[known] = found.margins
         if not known.all():
             biases = self.biases
             guess = biases.mean + biases.user[users] * known_user + biases.item[items] * known_item
             values = torch.where(known, values, guess)
-        return values.clamp(*self.train.scale), sources
+        values = values.clamp(*self.train.scale)
+        if margins is None:
+            return Answers(values, sources, None)
+        bounds = torch.stack([values - margins, values + margins]).clamp(*self.train.scale)
+        return Answers(values, sources, bounds)

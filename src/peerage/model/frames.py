@@ -9,15 +9,18 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Part
-from peerage.model.fitted import Source
+from peerage.model.fitted import Answers, Source
 from peerage.model.lists import Lists
 
 LABELS = np.array([source.label for source in Source], dtype=object)
 
 
-def prediction_frame(users: Any, items: Any, values: Tensor, sources: Tensor) -> pd.DataFrame:
-    answers = {"prediction": values.cpu().numpy(), "source": LABELS[sources.cpu().numpy()]}
-    return pd.DataFrame({"user": users, "item": items, **answers})
+def prediction_frame(users: Any, items: Any, answers: Answers) -> pd.DataFrame:
+    values, sources, bounds = answers
+    columns = {"prediction": values.cpu().numpy(), "source": LABELS[sources.cpu().numpy()]}
+    if bounds is not None:
+        columns["lower"], columns["upper"] = bounds.cpu().numpy()
+    return pd.DataFrame({"user": users, "item": items, **columns})
 
 
 def item_columns(ratings: Ratings, items: np.ndarray, name: str = "item") -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from peerage.data.cells import encode_text
 from peerage.data.ratings import Ratings
-from peerage.data.requests import read_ids, read_profiles
+from peerage.data.requests import read_ids, read_profiles, read_times
 from peerage.errors import PeerageError
 from peerage.files import PathLike, as_path
 from peerage.methods.base import HasNeighborhoods, Method, State
@@ -75,8 +75,11 @@ class Model:
         """Keep these pairs off the lists too, without learning from them."""
         self._fitted = self.fitted.withholding(*self.ratings.locate(ratings))
 
-    def predict(self, users: Any, items: Any = None) -> pd.DataFrame:
-        """A row per pair, in order. Give ids, of which one may meet many, or a table of pairs."""
+    def predict(self, users: Any, items: Any = None, times: Any = None) -> pd.DataFrame:
+        """A row per pair, in order. Give ids, of which one may meet many, or a table of pairs.
+
+        `times`, as dates or Unix times, says when each rating is given, for a method that uses it.
+        """
         if items is None:
             pairs = read_ids(users, user=None, item=None)
             users, items = pairs["user"], pairs["item"]
@@ -84,10 +87,13 @@ class Model:
         item_texts, item_indices = self._locate(items, self.ratings.item_ids)
         if is_list_like(users) and is_list_like(items) and len(user_texts) != len(item_texts):
             raise PeerageError(f"got {len(user_texts)} users but {len(item_texts)} items")
-        values, sources = self.fitted.predict(*torch.broadcast_tensors(user_indices, item_indices))
-        warn_if_mostly_unknown(sources)
+        user_indices, item_indices = torch.broadcast_tensors(user_indices, item_indices)
+        if times is not None:
+            times = read_times(times, len(user_indices)).to(self.runtime.device)
+        answers = self.fitted.answer(user_indices, item_indices, times)
+        warn_if_mostly_unknown(answers.sources)
         user_texts, item_texts = np.broadcast_arrays(user_texts, item_texts)
-        return frames.prediction_frame(user_texts, item_texts, values, sources)
+        return frames.prediction_frame(user_texts, item_texts, answers)
 
     def recommend(
         self,

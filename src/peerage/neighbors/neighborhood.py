@@ -32,7 +32,7 @@ class Neighborhood:
     ) -> None:
         self.means = matrix.means
         self._comparison, self._runtime, self._weigh = comparison, runtime, weigh
-        self._voters = Voters(matrix, k, runtime)
+        self._voters = Voters(matrix.centered().transposed(), k, runtime)
 
     def predict(
         self,

@@ -1,6 +1,6 @@
 """For each (row, column) pair, let the k best rows that rated the column vote."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,28 +43,35 @@ class Votes(NamedTuple):
         return cls(others, weights, ratings, contributions)
 
 
+class Chosen(NamedTuple):
+    """The neighbours of C pairs. A place with no neighbour has no weight."""
+
+    pairs: Tensor  # (C,)
+    weights: Tensor  # (C, k)
+    values: Tensor  # (C, k)
+
+
 class _Bucket(NamedTuple):
-    """The columns with about W raters: who they are, and their deviations. (columns, W) each."""
+    """The columns with about W raters: who they are, and their values. (columns, W) each."""
 
     raters: Tensor
-    deviations: Tensor
+    values: Tensor
 
 
 class Voters:
-    """Who rated each column, and how far from their own mean.
+    """Who rated each column of `by_column`, with a value for each, such as their deviation.
 
     A pair is settled by scanning its column's raters. Where columns have many, it is cheaper to
     sort each row's best few hundred once and walk down that shortlist; a pair that the shortlist
     leaves short of k is scanned after all. Both ways pick the same neighbours.
     """
 
-    def __init__(self, matrix: SparseRows, k: int, runtime: Runtime) -> None:
-        self.k = min(k, matrix.n_rows)
+    def __init__(self, by_column: SparseRows, k: int, runtime: Runtime) -> None:
+        self.by_column, self._nobody = by_column, by_column.n_columns
+        self.k = min(k, self._nobody)
         self._runtime = runtime
-        self._nobody = matrix.n_rows
-        self.by_column = matrix.centered().transposed()
         self._length = SHORTLIST_PER_NEIGHBOR * self.k + 16
-        self._popular = self.by_column.counts * SHORTLIST_PER_NEIGHBOR >= matrix.n_rows
+        self._popular = by_column.counts * SHORTLIST_PER_NEIGHBOR >= self._nobody
         self._popular &= self.by_column.counts > 2 * self._length
         self._fill_buckets()
 
@@ -76,64 +83,74 @@ class Voters:
     def vote(
         self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor, *, shortlists: bool
     ) -> Tensor:
-        """The neighbours' mean deviation, NaN with none. (B, padded R), (P,), (P,) -> (P,)."""
+        """The neighbours' mean value, NaN with none. (B, padded R), (P,), (P,) -> (P,)."""
         votes = scores.new_empty(len(rows))
+        for pairs, weights, values in self.choose(
+            scores, weigh, rows, columns, shortlists=shortlists
+        ):
+            votes[pairs] = weighted_average(weights, values)
+        return votes
+
+    def choose(
+        self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor, *, shortlists: bool
+    ) -> Iterator[Chosen]:
+        """Cover the pairs. Where one comes twice, the later choice stands."""
         unsettled = torch.ones_like(rows, dtype=torch.bool)
         if shortlists:
             pairs = self._popular[columns].nonzero().squeeze(1)
-            votes[pairs], unsettled[pairs] = self._walk(scores, weigh, rows[pairs], columns[pairs])
+            yield from self._walk(scores, weigh, rows, columns, pairs, unsettled)
         pairs = unsettled.nonzero().squeeze(1)
         buckets, order = self._bucket_of[columns[pairs]].sort(stable=True)
         sizes = buckets.bincount(minlength=len(self._buckets)).tolist()
         for bucket, members in zip(self._buckets, pairs[order].split(sizes), strict=True):
-            for chunk in self._chunks(len(members), bucket.raters.size(1)):
-                part = members[chunk]
-                votes[part] = self._scan(scores, weigh, rows[part], columns[part], bucket)
-        return votes
+            for part in self._chunks(members, bucket.raters.size(1)):
+                yield Chosen(part, *self._scan(scores, weigh, rows[part], columns[part], bucket))
 
-    def _chunks(self, pairs: int, candidates: int) -> list[slice]:
+    def _chunks(self, pairs: Tensor, candidates: int) -> list[Tensor]:
         size = self._runtime.block_size(candidates * BYTES_PER_CANDIDATE, cache_mb=CACHE_MB)
-        return spans(pairs, size)
+        return [pairs[span] for span in spans(len(pairs), size)]
 
     def _scan(
         self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor, bucket: _Bucket
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         slots = self._slot_of[columns]
         candidates = _lookup(scores, rows, bucket.raters.index_select(0, slots))  # (P, W)
         if candidates.size(1) <= self.k:
-            return weighted_average(weigh(candidates), bucket.deviations[slots])
+            return weigh(candidates), bucket.values[slots]
         chosen = top_k(candidates, self.k)  # (P, k)
-        weights = weigh(candidates.gather(1, chosen))
-        return weighted_average(weights, _lookup(bucket.deviations, slots, chosen))
+        return weigh(candidates.gather(1, chosen)), _lookup(bucket.values, slots, chosen)
 
     def _walk(
-        self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Votes from shortlists, and which pairs they left short. -> (P,), (P,)."""
+        self,
+        scores: Tensor,
+        weigh: Weigh,
+        rows: Tensor,
+        columns: Tensor,
+        pairs: Tensor,
+        short: Tensor,
+    ) -> Iterator[Chosen]:
+        """Choose for `pairs` from shortlists, and mark in `short` those that were left short."""
         listed = top_k(scores, self._length, in_order=True)  # (B, L)
         listed_weights = weigh(scores.gather(1, listed))
-        rated, deviations, slot_of = self._popular_columns
+        rated, values, slot_of = self._popular_columns
         ranks = torch.arange(1, self.k + 1, dtype=torch.int32, device=rows.device)
-        votes, short = scores.new_empty(len(rows)), torch.empty_like(rows, dtype=torch.bool)
-        for chunk in self._chunks(len(rows), self._length):
-            own, slots = rows[chunk], slot_of[columns[chunk]]
+        for part in self._chunks(pairs, self._length):
+            own, slots = rows[part], slot_of[columns[part]]
             met = _lookup(rated, slots, listed.index_select(0, own))  # (P, L)
             places = torch.searchsorted(met.cumsum(1, dtype=torch.int32), ranks.repeat(len(own), 1))
             found = places < self._length  # (P, k)
             places = places.clamp_max_(self._length - 1).add_(own[:, None], alpha=self._length)
             weights = listed_weights.take(places).mul_(found)
-            votes[chunk] = weighted_average(
-                weights, _lookup(deviations, slots, listed.take(places))
-            )
-            short[chunk] = ~found[:, -1] & (listed_weights[own, -1] > 0)
-        return votes, short
+            short[part] = ~found[:, -1] & (listed_weights[own, -1] > 0)
+            yield Chosen(part, weights, _lookup(values, slots, listed.take(places)))
 
     @cached_property
     def _popular_columns(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Popular columns as dense rows (who rated, deviations), and each column's row there."""
+        """Popular columns as dense rows (who rated, their values), and each column's row there."""
         popular = self.by_column.take(self._popular.nonzero().squeeze(1))
-        deviations = popular.dense(torch.nan, padded_width(self._nobody))
-        return ~deviations.isnan(), deviations.nan_to_num_(), self._popular.cumsum(0) - 1
+        marks = popular.with_values(torch.ones_like(popular.rows, dtype=torch.bool))
+        width = padded_width(self._nobody)
+        return marks.dense(0, width), popular.dense(0, width), self._popular.cumsum(0) - 1
 
     def _fill_buckets(self) -> None:
         """Pad each column's raters to the next of k, 32, 48, 64, 96 .., so that pairs batch."""
@@ -153,8 +170,8 @@ class Voters:
             raters = counts.new_full(filled.shape, self._nobody).masked_scatter_(
                 filled, taken.columns
             )
-            deviations = taken.values.new_zeros(filled.shape).masked_scatter_(filled, taken.values)
-            self._buckets.append(_Bucket(raters, deviations))
+            values = taken.values.new_zeros(filled.shape).masked_scatter_(filled, taken.values)
+            self._buckets.append(_Bucket(raters, values))
 
 
 def _lookup(matrix: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

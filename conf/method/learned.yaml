@@ -1,0 +1,13 @@
+_target_: peerage.methods.learned.Learned
+use: [time, metadata]  # where the data has them; add sentiment to score reviews
+objective: squared  # squared (best RMSE) or absolute (best MAE)
+coverage: 0.9  # the share of ratings that the intervals should hold
+k: 20  # neighbours on each side; 0 for none
+factors: 32  # at most; sparse data gets fewer
+covariance: true  # used only on a small, densely rated catalogue
+sweeps: 8
+epochs: 4
+learning_rate: 0.02
+encoder: null  # a Hugging Face name or a folder, to read the metadata with a pretrained model
+sentiment_model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
+reviews_per_item: 20

@@ -1,0 +1,1 @@
+"""The parts of `learned`: latent factors, panels of voters, and the network that weighs them."""

@@ -1,0 +1,58 @@
+"""Training examples from inner folds, so that no feature has seen its own label."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from peerage.data.ratings import Ratings
+from peerage.learned.evidence import Evidence
+from peerage.learned.network import FEATURES
+from peerage.runtime import Runtime, progress
+from peerage.training.network import Examples
+
+FOLDS = 10
+FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLE_SHARE = 32_000, 160_000, 0.2
+# Lists and most requests give no time, so the network must also learn to do without.
+UNTIMED_EVERY = 4
+
+
+def inner_folds(count: int, seed: int) -> list[Tensor]:
+    """Disjoint random tenths of `count` ratings: all ten of small data, and a part of large."""
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed + 1), device="cpu")
+    wanted = min(max(EXAMPLE_SHARE * count, FEWEST_EXAMPLES), MOST_EXAMPLES)
+    size = min(math.ceil(count / FOLDS), MOST_EXAMPLES)
+    return list(order.split(size)[: round(wanted / size)])
+
+
+def out_of_fold(
+    train: Ratings, gather: Callable[[Ratings], Evidence], runtime: Runtime
+) -> tuple[Examples, Tensor]:
+    """The examples, and what `bias` predicts for each."""
+    parts = []
+    for fold in progress(inner_folds(len(train), runtime.seed), "inner folds"):
+        rows = fold.to(runtime.device)
+        evidence = gather(
+            train.select(torch.ones_like(train.users).bool().index_fill(0, rows, False))
+        )
+        users, items = train.users[rows], train.items[rows]
+        times = (
+            torch.zeros_like(users).double() if train.timestamps is None else train.timestamps[rows]
+        )
+        times[::UNTIMED_EVERY] = torch.nan
+        plain = evidence.known.biases.predict(users, items).values
+        parts.append([train.values[rows], plain, *_inputs(evidence, users, items, times)])
+    targets, plain, *inputs = map(torch.cat, zip(*parts, strict=True))
+    return Examples(tuple(inputs), targets), plain
+
+
+def _inputs(evidence: Evidence, users: Tensor, items: Tensor, times: Tensor) -> list[Tensor]:
+    inputs = list(evidence.summary(users, items))
+    for name, panel in evidence.panels.items():
+        features = evidence.signals.new_empty(len(users), panel.seats, FEATURES[name])
+        entries = users.new_empty(len(users), panel.seats)
+        for ballots in panel.ballots(users, items, times):
+            features[ballots.pairs], entries[ballots.pairs] = ballots.features, ballots.entries
+        inputs += [features, evidence.signals_of(entries)]
+    return inputs
