@@ -22,7 +22,17 @@ from peerage.data.splits import Holdout
 
 GB = 2**30
 POLL_SECONDS = 0.1
-LIBRARIES = ("peerage", "torch", "scikit-surprise", "lenskit", "cornac")
+LIBRARIES = ("peerage", "torch", "scikit-surprise", "lenskit", "cornac", "myfm")
+# Our methods, and the peers that do the same job.
+CONTESTS = {
+    "neighbors": (["knn", "pga", "pe"], ["surprise", "lenskit", "cornac"]),
+    "factors": (["mf"], ["surprise_svd"]),
+    "lists": (["pga_lists"], ["lenskit_lists"]),
+    "accuracy": (
+        ["learned"],
+        ["myfm", "surprise_svdpp", "surprise_baseline", "lenskit_items", "lenskit_mf"],
+    ),
+}
 
 
 def write_task(dataset: str, folder: Path, k: int, device: str) -> None:
@@ -59,7 +69,7 @@ def measure(name: str, folder: Path, limit_gb: float) -> dict:
     starved = "MemoryError" in last_line or "bad_alloc" in last_line
     if peak > limit_gb or starved or worker.returncode == -getattr(signal, "SIGKILL", 9):
         return {"failure": f"out of memory (limit {limit_gb:.3g} GB)"}
-    return {"failure": f"failed: {last_line}"}
+    return {"failure": f"failed: {last_line[:80]}"}
 
 
 def report(dataset: str, results: dict[str, dict]) -> None:
@@ -72,8 +82,7 @@ def report(dataset: str, results: dict[str, dict]) -> None:
             f"{figures['seconds']:.2f}",
             f"{min(peers) / figures['seconds']:.2f}x" if peers else "",
             f"{figures['peak_gb']:.2f}",
-            f"{figures['mae']:.4f}",
-            f"{figures['rmse']:.4f}",
+            *(f"{figures[error]:.4f}" for error in ("mae", "rmse") if error in figures),
         ]
         for name, figures in results.items()
     ]
@@ -90,9 +99,10 @@ def describe_machine() -> dict:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("contest", nargs="?", default="neighbors", choices=list(CONTESTS))
     parser.add_argument("--datasets", nargs="+", default=["ml100k", "ml1m", "jester"])
-    parser.add_argument("--methods", nargs="*", default=["knn", "pga"])
-    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
+    parser.add_argument("--methods", nargs="*", help="in place of the contest's")
+    parser.add_argument("--peers", nargs="*", help="in place of the contest's", choices=list(PEERS))
     parser.add_argument("--k", type=int, default=30)
     parser.add_argument("--device", default="cpu", help="for peerage")
     parser.add_argument(
@@ -104,12 +114,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, help="also write the figures to this JSON file")
     options = parser.parse_args(arguments)
 
+    sides = zip((options.methods, options.peers), CONTESTS[options.contest], strict=True)
+    names = [name for given, usual in sides for name in (usual if given is None else given)]
+
     record = {"machine": describe_machine(), "k": options.k, "results": {}}
     print(record["machine"])
     for dataset in options.datasets:
         with tempfile.TemporaryDirectory() as scratch:
             write_task(dataset, Path(scratch), options.k, options.device)
-            names = [*options.methods, *options.peers]
             results = {name: measure(name, Path(scratch), options.limit_gb) for name in names}
         record["results"][dataset] = results
         report(dataset, results)

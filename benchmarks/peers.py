@@ -2,6 +2,7 @@
 
 Each function puts the data in its library's own form, off the clock, and returns the job to time:
 fit, then predict every test pair in order. NaN stands for a pair that the library did not answer.
+A job for lists is fitted off the clock, and returns a table of every user's top 10.
 """
 
 import os
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-Job = Callable[[], np.ndarray]
+Job = Callable[[], np.ndarray | pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -29,36 +30,110 @@ class Task:
         return self.train[["user", "item", "rating"]]
 
 
-def surprise_knn(task: Task) -> Job:
-    import surprise
+def surprise_job(name: str, **settings: object) -> Callable[[Task], Job]:
+    def prepare(task: Task) -> Job:
+        import surprise
 
-    reader = surprise.Reader(rating_scale=task.scale)
-    train = surprise.Dataset.load_from_df(task.triples, reader).build_full_trainset()
-    test = list(task.test.itertuples(index=False, name=None))
+        reader = surprise.Reader(rating_scale=task.scale)
+        train = surprise.Dataset.load_from_df(task.triples, reader).build_full_trainset()
+        test = list(task.test.itertuples(index=False, name=None))
+        own = {"k": task.k} if name == "KNNWithMeans" else {}
+        if name.startswith("SVD"):
+            # The defaults suit 1 to 5 stars. Wider ratings need smaller steps and more penalty.
+            width = (task.scale[1] - task.scale[0]) / 4
+            own = {
+                "lr_all": (0.005 if name == "SVD" else 0.007) / width,
+                "reg_all": 0.02 * width**2,
+            }
 
-    def job() -> np.ndarray:
-        model = surprise.KNNWithMeans(k=task.k, sim_options={"name": "pearson"}, verbose=False)
-        return np.array([answer.est for answer in model.fit(train).test(test)])
+        def job() -> np.ndarray:
+            model = getattr(surprise, name)(verbose=False, **own, **settings)
+            return np.array([answer.est for answer in model.fit(train).test(test)])
 
-    return job
+        return job
+
+    return prepare
 
 
-def lenskit_knn(task: Task) -> Job:
+LENSKIT_NAMES = {"user": "user_id", "item": "item_id"}
+
+
+def lenskit_scorer(kind: str, task: Task) -> object:
+    from lenskit.als import BiasedMFScorer
+    from lenskit.knn import ItemKNNScorer, UserKNNScorer
+
+    if kind == "mf":
+        penalty = 0.1 * (task.scale[1] - task.scale[0]) / 4
+        return BiasedMFScorer(embedding_size=50, epochs=15, regularization=penalty)
+    return (UserKNNScorer if kind == "user" else ItemKNNScorer)(max_nbrs=task.k)
+
+
+def lenskit_job(kind: str) -> Callable[[Task], Job]:
+    def prepare(task: Task) -> Job:
+        from lenskit import batch
+        from lenskit.data import ItemListCollection, from_interactions_df
+        from lenskit.pipeline import predict_pipeline
+
+        train = from_interactions_df(task.triples.rename(columns=LENSKIT_NAMES))
+        pairs = task.test[list(LENSKIT_NAMES)].rename(columns=LENSKIT_NAMES)
+        test, scorer = ItemListCollection.from_df(pairs, "user_id"), lenskit_scorer(kind, task)
+
+        def job() -> np.ndarray:
+            pipeline = predict_pipeline(scorer)
+            pipeline.train(train)
+            lists = batch.predict(pipeline, test, n_jobs=os.cpu_count())
+            # LensKit's own to_df fails on the item scorer's lists, whose fields differ in type.
+            parts = [(np.full(len(v), k.user_id), v.ids(), v.scores()) for k, v in lists.items()]
+            columns = map(np.concatenate, zip(*parts, strict=True))
+            scores = pd.DataFrame(dict(zip([*pairs, "score"], columns, strict=True)))
+            return pairs.merge(scores, how="left", on=list(pairs))["score"].to_numpy()
+
+        return job
+
+    return prepare
+
+
+def lenskit_lists(task: Task) -> Job:
     from lenskit import batch
-    from lenskit.data import ItemListCollection, from_interactions_df
-    from lenskit.knn import UserKNNScorer
-    from lenskit.pipeline import predict_pipeline
+    from lenskit.data import from_interactions_df
+    from lenskit.pipeline import topn_pipeline
 
-    names = {"user": "user_id", "item": "item_id"}
-    train = from_interactions_df(task.triples.rename(columns=names))
-    pairs = task.test[list(names)].rename(columns=names)
-    test = ItemListCollection.from_df(pairs, "user_id")
+    train = from_interactions_df(task.triples.rename(columns=LENSKIT_NAMES))
+    pipeline = topn_pipeline(lenskit_scorer("user", task))
+    pipeline.train(train)
+    return lambda: batch.recommend(pipeline, train.users.ids(), n=10, n_jobs=os.cpu_count()).to_df()
+
+
+def myfm_job(task: Task) -> Job:
+    """A Bayesian factorisation machine, with who rated what as features on both sides."""
+    import myfm
+    from scipy import sparse
+
+    both = pd.concat([task.triples, task.test])
+    (users, _), (items, _) = pd.factorize(both["user"]), pd.factorize(both["item"])
+    train, test = slice(len(task.train)), slice(len(task.train), None)
+    shape = users.max() + 1, items.max() + 1
+    rated = sparse.csr_matrix((np.ones(len(task.train)), (users[train], items[train])), shape)
+    tables = [
+        sparse.hstack(
+            [sparse.eye(m.shape[0]), sparse.diags(m.getnnz(1).clip(1) ** -0.5) @ m], "csr"
+        )
+        for m in (rated, rated.T.tocsr())
+    ]
+    blocks = [
+        [
+            myfm.RelationBlock(rows[part], table)
+            for rows, table in zip((users, items), tables, strict=True)
+        ]
+        for part in (train, test)
+    ]
+    rank = 32 if len(task.train) > 500_000 and shape[1] > 1000 else 10
 
     def job() -> np.ndarray:
-        pipeline = predict_pipeline(UserKNNScorer(max_nbrs=task.k))
-        pipeline.train(train)
-        scores = batch.predict(pipeline, test, n_jobs=os.cpu_count()).to_df()
-        return pairs.merge(scores, how="left", on=list(names.values()))["score"].to_numpy()
+        model = myfm.MyFMRegressor(rank=rank)
+        ratings, groups = task.train["rating"].to_numpy(), [*shape, *shape[::-1]]
+        model.fit(None, ratings, X_rel=blocks[0], n_iter=200, group_shapes=groups)
+        return model.predict(None, blocks[1], n_workers=os.cpu_count())
 
     return job
 
@@ -83,7 +158,16 @@ def cornac_knn(task: Task) -> Job:
 
 
 PEERS: dict[str, Callable[[Task], Job]] = {
-    "surprise": surprise_knn,
-    "lenskit": lenskit_knn,
+    "surprise": surprise_job("KNNWithMeans", sim_options={"name": "pearson"}),
+    "lenskit": lenskit_job("user"),
     "cornac": cornac_knn,
+    "surprise_svd": surprise_job("SVD", random_state=0),
+    "surprise_svdpp": surprise_job("SVDpp", random_state=0, cache_ratings=True),
+    "surprise_baseline": surprise_job(
+        "KNNBaseline", sim_options={"name": "pearson_baseline", "user_based": False}
+    ),
+    "lenskit_items": lenskit_job("item"),
+    "lenskit_mf": lenskit_job("mf"),
+    "myfm": myfm_job,
+    "lenskit_lists": lenskit_lists,
 }

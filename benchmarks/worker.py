@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,18 @@ def peerage_job(task: Task, name: str, device: str) -> Job:
     import peerage
     from peerage.methods import method_class
 
-    method = method_class(name)
-    settings = {"k": task.k} if "k" in method.model_fields else {}
+    method = method_class(name.removesuffix("_lists"))
+    settings = {"k": task.k} if name.startswith(("knn", "wga", "pga")) else {}
+    if name == "learned":
+        settings["use"] = []  # The peers get ratings alone.
+    if "epochs" in method.model_fields:
+        import_module("peerage.training.loop")  # Everyone's imports are off the clock.
     train = peerage.Ratings.from_frame(task.train, scale=task.scale)
     if task.items is not None:
         train = peerage.with_items(train, task.items)
     model = peerage.Model(method(**settings), device=device)
+    if name.endswith("_lists"):
+        return model.fit(train).recommend
 
     def job() -> np.ndarray:
         answers = model.fit(train).predict(task.test["user"], task.test["item"])
@@ -40,9 +47,11 @@ def main(name: str, folder: Path) -> None:
     predictions = job()
     seconds = time.perf_counter() - started
 
-    predictions = np.nan_to_num(predictions, nan=task.train["rating"].mean()).clip(*scale)
-    errors = predictions - task.test["rating"].to_numpy()
-    figures = {"seconds": seconds, "mae": np.abs(errors).mean(), "rmse": (errors**2).mean() ** 0.5}
+    figures = {"seconds": seconds}
+    if isinstance(predictions, np.ndarray):
+        predictions = np.nan_to_num(predictions, nan=task.train["rating"].mean()).clip(*scale)
+        errors = predictions - task.test["rating"].to_numpy()
+        figures |= {"mae": np.abs(errors).mean(), "rmse": (errors**2).mean() ** 0.5}
     (folder / f"{name}.json").write_text(json.dumps({k: float(v) for k, v in figures.items()}))
 
 

@@ -1,5 +1,5 @@
 defaults:
-  - method: pga
+  - method: learned
   - dataset: demo
   - split: holdout
   # A run writes nothing until it has finished, so that a failure cannot damage an earlier run.

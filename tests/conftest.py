@@ -70,6 +70,7 @@ def quick_settings(tiny_bert):
     """For each method, the settings that make it quick on small data, with no download."""
     return {
         "pe": {"k": 20, "swaps": 100},
+        "learned": {"sweeps": 4, "epochs": 2},
         "mf": {"epochs": 3},
         "bert_cf": {"encoder": tiny_bert},
         "bert_mf": {"encoder": tiny_bert, "epochs": 3},

@@ -98,7 +98,7 @@ def test_case_an_unknown_user_gets_popular_items_that_are_liked():
     assert model.recommend(profile={"?": 5})["item"].equals(top["item"])
 
 
-@pytest.mark.parametrize("method", ["Bias", "KNN", "WGA", "MF", "PE"])
+@pytest.mark.parametrize("method", ["Bias", "KNN", "WGA", "MF", "PE", "Learned"])
 def test_a_profile_is_answered_much_as_a_user_with_its_ratings(method, demo):
     profile, frame = profiles_of(demo)["5"], demo.to_frame()
     others = getattr(peerage, method)().fit(frame[frame["user"] != "5"])

@@ -43,11 +43,14 @@ class Voter(nn.Module):
 class Listener(Network):
     """Untrained, it returns the rating that it is given. `spread` is the ratings' deviation."""
 
+    share: Tensor
+
     def __init__(self, panels: Iterable[str], spread: float) -> None:
         super().__init__()
         self.spread, self.first_size = spread, 0.6 * spread
         self.voters = nn.ModuleList(Voter(FEATURES[name]) for name in panels)
         width = SUMMARY_FEATURES + 2 * SIGNALS * len(self.voters)
+        self.register_buffer("share", torch.ones(()))  # of its correction that is applied
         self.direct = nn.Parameter(torch.zeros(width))
         last = nn.Linear(HEAD_WIDTH, 2)
         for parameter in last.parameters():
@@ -63,13 +66,13 @@ class Listener(Network):
         """The rating, and the expected size of its error. (B,), (B, S), votes -> (B, 2)."""
         known = torch.cat([summary, *votes], dim=1)
         correction, log_size = self.head(known).T
-        rating = start + self.spread * (known @ self.direct + correction)
+        rating = start + self.share * self.spread * (known @ self.direct + correction)
         return torch.stack([rating, self.first_size * log_size.clamp(-5, 3).exp()], dim=1)
 
     def gains(self, panel: int) -> Tensor:
         """What each of a panel's votes is multiplied by, outside the head. (SIGNALS,)."""
         first = SUMMARY_FEATURES + 2 * SIGNALS * panel
-        return self.spread * self.direct[first : first + SIGNALS]
+        return self.share * self.spread * self.direct[first : first + SIGNALS]
 
 
 def listener_loss(power: int, spread: float) -> Callable[[Tensor, Tensor], Tensor]:

@@ -45,7 +45,7 @@ def _affinity(sums: Sums) -> list[Tensor]:
 class Neighbors:
     """For a (row, column) pair, the ratings of the column by the k rows with most affinity.
 
-    `residuals` is users x items. `traits` (R, T) starts with each row's activity, offset and spread.
+    `residuals` is users x items. `traits` (R, T) starts with activity, offset and spread.
     """
 
     def __init__(

@@ -143,7 +143,7 @@ class Learned(Method):
         batch_size = math.ceil(len(taught.targets) / STEPS_PER_EPOCH)
         loss = listener_loss(power, network.spread)
         recipe = Recipe(
-            self.epochs, min(max(batch_size, 64), 1024), self.learning_rate, 0.01, loss=loss
+            self.epochs, min(max(batch_size, 256), 1024), self.learning_rate, 0.01, loss=loss
         )
         identity = f"{self!r} {train.digest()} {train.side_digest()}"
         history = train_network(network, taught, held, recipe, runtime, identity)
@@ -153,9 +153,14 @@ class Learned(Method):
         def errors(predictions: Tensor) -> Tensor:
             return (predictions.clamp(*train.scale) - held.targets).abs()
 
-        # No trust up to one standard error of gain over `bias`, and all of it from two.
-        gains = (errors(plain) ** power - errors(values) ** power).double()
-        trust = (gains.sum() / gains.norm() - 1).nan_to_num().clamp(0, 1).item()
+        def earned(rival: Tensor, own: Tensor) -> float:
+            """0 up to one standard error of gain over the rival, and 1 from two."""
+            gains = (errors(rival) ** power - errors(own) ** power).double()
+            return (gains.sum() / gains.norm() - 1).nan_to_num().clamp(0, 1).item()
+
+        network.share.fill_(earned(held.inputs[0], values))
+        values = torch.lerp(held.inputs[0], values, network.share)
+        trust = earned(plain, values)
         ratio = _quantile(errors(torch.lerp(plain, values, trust)) / sizes, self.coverage)
         return {"trust": trust, "margin_ratio": ratio, "training": history}
 

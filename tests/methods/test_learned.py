@@ -1,0 +1,185 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import peerage
+from peerage.data.demo import demo
+from peerage.data.splits import Holdout, NewItems
+from peerage.evaluation.protocol import evaluate
+from peerage.learned import covariance
+from peerage.learned.content import guess_rows
+from peerage.learned.examples import inner_folds
+from peerage.learned.latent import _solve
+from peerage.methods import learned
+from peerage.neighbors.rows import SparseRows
+from tests import oracles
+from tests.samples import flipped, random_profiles, ratings_of
+
+
+@pytest.fixture(scope="module")
+def tested(demo):
+    model, folds = peerage.Learned(device="cpu"), list(Holdout(test_fraction=0.3).cut(demo))
+    return model, evaluate(model, folds), folds
+
+
+def against_bias(ratings, split):
+    errors = (
+        evaluate(m, split.cut(ratings)).means["rmse"] for m in (peerage.Learned(), peerage.Bias())
+    )
+    return next(errors) / next(errors)
+
+
+def test_no_feature_has_seen_its_own_label(monkeypatch):
+    ratings, seen, original = demo(n_users=40, n_items=30), [], learned.out_of_fold
+    monkeypatch.setattr(learned, "out_of_fold", lambda *a: seen.append(original(*a)) or seen[-1])
+    fold = inner_folds(len(ratings), seed=0)[0]
+    for values in (ratings.values, ratings.values.index_fill(0, fold, 1)):
+        peerage.Learned(sweeps=2, epochs=1).fit(replace(ratings, values=values))
+    (before, _), (after, _) = seen
+    for first, second in zip(before.inputs, after.inputs, strict=True):
+        torch.testing.assert_close(first[: len(fold)], second[: len(fold)], rtol=0, atol=0)
+    assert not before.inputs[0].equal(after.inputs[0])
+
+
+def test_a_rows_posterior_matches_sampling_the_other_side():
+    generator = torch.Generator().manual_seed(0)
+    others, roots = (
+        torch.randn(4, 3, generator=generator),
+        torch.randn(4, 3, 3, generator=generator) / 3,
+    )
+    ratings, prior, noise = torch.tensor([1.0, -2, 0, 0.5]), torch.ones(1, 3), torch.tensor(0.5)
+    matrix = SparseRows(torch.zeros(4).long(), torch.arange(4), ratings, 1, 4)
+    (mean,), (spread,), _ = _solve(matrix, others, roots @ roots.mT, prior, torch.eye(3), noise)
+    draws = others + (roots @ torch.randn(50_000, 4, 3, 1, generator=generator)).squeeze(-1)
+    design = draws.index_fill(2, torch.tensor(0), 1)
+    precision = (design.mT @ design).mean(0) / noise + torch.eye(3)
+    pull = (design * (ratings - draws[..., 0])[..., None]).sum(1).mean(0) / noise + prior[0]
+    torch.testing.assert_close(spread, precision.inverse(), atol=0.01, rtol=0)
+    torch.testing.assert_close(mean, precision.inverse() @ pull, atol=0.01, rtol=0)
+
+
+def test_the_gaussian_is_recovered_and_conditioned_on():
+    random = np.random.default_rng(0)
+    truth = 0.5 * np.eye(4) + 0.5 * np.outer([1, 1, -1, 0.5], [1, 1, -1, 0.5])
+    full = random.multivariate_normal([0, 1, 0, -1], truth, 5000)
+    table = pd.DataFrame(
+        np.where(random.random(full.shape) < 0.7, full, np.nan), columns=list("abcd")
+    )
+    matrix = SparseRows.by_user(
+        peerage.Ratings.from_frame(table.rename_axis("user"), layout="wide")
+    )
+    gaussian = covariance.fit_gaussian(matrix)
+    np.testing.assert_allclose(gaussian, [[0, 1, 0, -1], *truth], atol=0.06)
+    one = SparseRows(torch.tensor([0]), torch.tensor([0]), torch.tensor([2.0]), 1, 4)
+    exact = torch.tensor(np.vstack([np.zeros(4), truth])).float()
+    found = covariance.expected(exact, one, torch.tensor([0]), torch.tensor([2]))
+    assert found[0].tolist() == pytest.approx([-1, 0.75])
+
+
+def test_guessed_rows_leave_their_own_item_out():
+    from sklearn.linear_model import Ridge
+
+    generator = torch.Generator().manual_seed(0)
+    content = torch.randn(200, 3, generator=generator)
+    rows, counts = (
+        content[:, :1] + 0.3 * torch.randn(200, 1, generator=generator),
+        torch.arange(200),
+    )
+    guessed = guess_rows(content, rows, counts).rows
+    for item in (0, 150):
+        weights = (counts / (counts + 10)).index_fill(0, torch.tensor(item), 0)
+        expected = Ridge(alpha=0.5).fit(content, rows[:, 0], weights).predict(content[[item]])
+        assert guessed[item].item() == pytest.approx(expected[0], abs=0.02)
+
+
+@pytest.mark.parametrize("side", ["users", "items"])
+def test_each_panel_seats_the_plain_loops_candidates(side):
+    ratings = ratings_of(random_profiles(0, users=15, items=12, density=0.7))
+    evidence = peerage.Learned(k=3, device="cpu").fit(ratings).fitted.predictor.evidence
+    entries = list(zip(ratings.users.tolist(), ratings.items.tolist(), strict=True))
+    rows = {}
+    for (user, item), residual in zip(entries, evidence.known.residuals.tolist(), strict=True):
+        rows.setdefault(user, {})[item] = round(20 * residual)
+    rows, turn = (rows, 1) if side == "users" else (flipped(rows), -1)
+
+    def affinity(a, b):
+        n = len(a.keys() & b.keys())
+        return (oracles.cosine(a, b) + 0.3) * n / (n + 50) * oracles.jaccard(a, b) ** 0.5
+
+    for pairs, seats, _ in evidence.panels[side].ballots(ratings.users, ratings.items, None):
+        for pair, seated in zip(pairs.tolist(), seats.tolist(), strict=True):
+            row, column = entries[pair][::turn]
+            expected = {
+                (other, column)[::turn] for other in oracles.nearest(rows, row, column, 3, affinity)
+            }
+            assert {entries[seat] for seat in seated if seat >= 0} == expected
+
+
+def test_it_is_well_ahead_of_knn_and_its_intervals_hold(tested):
+    _, evaluation, folds = tested
+    assert evaluation.means["rmse"] < 0.96 * evaluate(peerage.KNN(), folds).means["rmse"]
+    rows = evaluation.predictions
+    assert rows["rating"].between(rows["lower"], rows["upper"]).mean() == pytest.approx(
+        0.9, abs=0.03
+    )
+    assert rows["prediction"].between(rows["lower"], rows["upper"]).all()
+
+
+def test_intervals_are_narrower_for_steadier_users():
+    random = np.random.default_rng(0)
+    table = random.normal(size=40) + random.normal(size=(100, 40)) * np.tile([0.2, 1], 50)[:, None]
+    ratings = peerage.Ratings.from_frame(pd.DataFrame(table).rename_axis("user"), layout="wide")
+    rows = evaluate(peerage.Learned(), Holdout().cut(ratings)).predictions
+    steady, erratic = (rows["upper"] - rows["lower"]).groupby(rows["user"].astype(int) % 2).mean()
+    assert steady < 0.5 * erratic
+
+
+def test_time_and_the_objective_each_do_their_job():
+    """Each sitting has a mood, and a tenth of the ratings are spiteful."""
+    random, rows = np.random.default_rng(0), np.arange(6000)
+    mood, spite = random.normal(size=600)[rows // 10], -6 * (random.random(6000) < 0.1)
+    frame = pd.DataFrame(
+        {
+            "user": rows // 60,
+            "item": random.permutation(6000) % 600,
+            "timestamp": rows // 10 * 86_400,
+        }
+    )
+    ratings = peerage.Ratings.from_frame(frame.assign(rating=mood + spite))
+    timed, untimed, robust = (
+        evaluate(peerage.Learned(k=0, **settings), Holdout().cut(ratings)).means
+        for settings in ({}, {"use": []}, {"objective": "absolute"})
+    )
+    assert timed["rmse"] < 0.97 * untimed["rmse"] and robust["mae"] < 0.95 * timed["mae"]
+
+
+def test_times_may_be_dates_or_missing(tested):
+    model = tested[0]
+    dated = model.predict(1, [2, 2], ["2020-06-01", None])["prediction"]
+    assert dated[0] == pytest.approx(model.predict(1, 2, 1590969600)["prediction"][0])
+    assert dated[1] == pytest.approx(model.predict(1, 2)["prediction"][0]) != dated[0]
+
+
+def test_an_unrated_item_is_predicted_from_its_metadata(demo):
+    assert against_bias(demo, NewItems()) < 0.98
+
+
+@pytest.mark.parametrize("kind", ["few", "noise", "thin"])
+def test_it_is_never_much_worse_than_bias(kind, demo):
+    random, count = np.random.default_rng(0), 3000
+    users = random.integers(2500 if kind == "thin" else 100, size=count)
+    items = random.integers(60, size=count)
+    stars = random.integers(1, 6, count) + (kind == "thin") * (items % 3)
+    ratings = peerage.Ratings.from_frame(
+        pd.DataFrame({"user": users, "item": items, "rating": stars})
+    )
+    assert (
+        against_bias(*(demo, Holdout(keep=500)) if kind == "few" else (ratings, Holdout())) < 1.005
+    )
+
+
+def test_new_films_beat_bias_on_movie_reviews(real_data):
+    assert against_bias(peerage.load_dataset("movie_reviews"), NewItems()) < 0.98
