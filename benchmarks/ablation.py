@@ -9,7 +9,7 @@ from peerage.evaluation.protocol import evaluate
 
 VARIANTS = {
     "ratings alone": {},
-    "no neighbours": {"k": 0},
+    "no neighbours": {"neighbors": False},
     "no factors": {"factors": 0},
     "no covariance": {"covariance": False},
     "absolute error": {"objective": "absolute"},

@@ -70,7 +70,7 @@ def lenskit_scorer(kind: str, task: Task) -> object:
 
 def lenskit_job(kind: str) -> Callable[[Task], Job]:
     def prepare(task: Task) -> Job:
-        from lenskit import batch
+        from lenskit import batch, predict
         from lenskit.data import ItemListCollection, from_interactions_df
         from lenskit.pipeline import predict_pipeline
 
@@ -81,8 +81,11 @@ def lenskit_job(kind: str) -> Callable[[Task], Job]:
         def job() -> np.ndarray:
             pipeline = predict_pipeline(scorer)
             pipeline.train(train)
-            lists = batch.predict(pipeline, test, n_jobs=os.cpu_count())
-            # LensKit's own to_df fails on the item scorer's lists, whose fields differ in type.
+            if kind == "item":
+                # LensKit's batch runner fails on this scorer's lists, whose fields differ in type.
+                lists = {key: predict(pipeline, key.user_id, items) for key, items in test.items()}
+            else:
+                lists = batch.predict(pipeline, test, n_jobs=os.cpu_count())
             parts = [(np.full(len(v), k.user_id), v.ids(), v.scores()) for k, v in lists.items()]
             columns = map(np.concatenate, zip(*parts, strict=True))
             scores = pd.DataFrame(dict(zip([*pairs, "score"], columns, strict=True)))

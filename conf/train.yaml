@@ -2,13 +2,15 @@ defaults:
   - method: learned
   - dataset: demo
   - split: holdout
+  - _self_
+  - experiment: null
   # A run writes nothing until it has finished, so that a failure cannot damage an earlier run.
   - override hydra/job_logging: none
-  - _self_
 
 seed: 0
 device: auto  # auto, cpu, cuda or cuda:N
 memory_gb: null  # the budget for working tensors: 2 on a CPU, most of the free memory on a GPU
+tune: {}  # +tune.k=[10,30] lets each fold choose on validation ratings; tune=usual is a ready grid
 refit: true  # fit the saved model again, on all of the dataset
 save: true
 ranking: true  # measure top-10 lists
@@ -28,6 +30,7 @@ hydra:
         peerage train method=pga dataset=movielens_sample
         peerage train dataset=file dataset.path=ratings.csv
         peerage train -m method=knn,wga,pga method.k=10,30 split=kfold   (a sweep)
+        peerage train experiment=leaderboard dataset=movielens_sample
 
       Choose one from each group, as in method=knn:
 

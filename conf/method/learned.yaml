@@ -2,7 +2,8 @@ _target_: peerage.methods.learned.Learned
 use: [time, metadata]  # where the data has them; add sentiment to score reviews
 objective: squared  # squared (best RMSE) or absolute (best MAE)
 coverage: 0.9  # the share of ratings that the intervals should hold
-k: 20  # neighbours on each side; 0 for none
+k: 20  # neighbours on each side, up to 200
+neighbors: true
 factors: 32  # at most; sparse data gets fewer
 covariance: true  # used only on a small, densely rated catalogue
 sweeps: 8

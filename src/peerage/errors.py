@@ -3,3 +3,7 @@
 
 class PeerageError(ValueError):
     """Bad input or settings. The command line prints the message alone, with no traceback."""
+
+
+class MissingSideData(PeerageError):
+    """The method needs metadata or reviews that the data lacks."""

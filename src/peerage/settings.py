@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -23,6 +23,11 @@ class Settings(BaseModel):
         except ValidationError as error:
             problems = (type(self)._describe(problem) for problem in error.errors())
             raise PeerageError("; ".join(problems)) from None
+        self.__dict__["_given"] = values
+
+    def changed(self, **values: Any) -> Self:
+        """As if it had been built with these too, so that a new preset fills in its own values."""
+        return type(self)(**self.__dict__["_given"] | values)
 
     @classmethod
     def _describe(cls, problem: Mapping[str, Any]) -> str:

@@ -150,7 +150,7 @@ def test_time_and_the_objective_each_do_their_job():
     )
     ratings = peerage.Ratings.from_frame(frame.assign(rating=mood + spite))
     timed, untimed, robust = (
-        evaluate(peerage.Learned(k=0, **settings), Holdout().cut(ratings)).means
+        evaluate(peerage.Learned(neighbors=False, **settings), Holdout().cut(ratings)).means
         for settings in ({}, {"use": []}, {"objective": "absolute"})
     )
     assert timed["rmse"] < 0.97 * untimed["rmse"] and robust["mae"] < 0.95 * timed["mae"]

@@ -1,18 +1,25 @@
 """One run: build objects from the config, evaluate, refit, and write the folder."""
 
+import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 from pydantic import InstanceOf, PositiveInt
 
+import peerage
 from peerage.cli.display import print_scores, print_table
 from peerage.data.datasets import Dataset
+from peerage.data.ratings import Ratings
 from peerage.data.splits import Split
+from peerage.errors import MissingSideData
+from peerage.evaluation.details import watching_memory
 from peerage.evaluation.protocol import Evaluation, evaluate
 from peerage.evaluation.ranking import SAMPLED_USERS
+from peerage.evaluation.records import Run
 from peerage.evaluation.runs import require_writable, write_run
 from peerage.methods import method_name
 from peerage.methods.base import Method
@@ -28,36 +35,62 @@ class Job(Runtime):
     method: InstanceOf[Method]
     dataset: InstanceOf[Dataset]
     split: InstanceOf[Split]
+    tune: dict[str, Any] | Literal["usual"]
     refit: bool
     save: bool
     ranking: bool
     list_lengths: tuple[PositiveInt, ...]
+    # Only the experiments set these.
+    audit: bool = False
+    skip_unsuited: bool = False
 
 
-def run(config: DictConfig, folder: Path) -> float | None:
-    """Returns the MAE, for Hydra's optimising sweepers."""
+def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | None:
+    """Returns the MAE, for Hydra's optimising sweepers. `resuming` keeps an equal, finished run."""
     job = Job(**_build(OmegaConf.to_container(config, resolve=True)))
+    model = Model(
+        job.method, tune=job.tune, seed=job.seed, device=job.device, memory_gb=job.memory_gb
+    )
     require_writable(folder)
     ratings = job.dataset.load()
+    rated = [ratings, *job.split.outside(ratings, job.dataset.reader())]
+    text = OmegaConf.to_yaml(config, resolve=True)
+    inputs = [text, peerage.__version__, ratings.side_digest(), *(part.digest() for part in rated)]
+    key = hashlib.sha256(" ".join(inputs).encode()).hexdigest()[:16]
+    if resuming and (earlier := Run.read(folder)) and earlier.details.get("key") == key:
+        log.info("Already finished: %s", _short(folder))
+        return earlier.metrics.get("mae")
     log.info("Read %s: %s", job.dataset.title, ratings.summary())
     log.info("  %s", "; ".join(ratings.notes))
 
-    model = Model(job.method, seed=job.seed, device=job.device, memory_gb=job.memory_gb)
-    folds = job.split.cut(ratings, job.seed, job.dataset.reader())
-    evaluation = evaluate(model, folds, ranking=job.ranking, list_lengths=job.list_lengths)
-    description = _describe(job) | {"data_digest": ratings.digest()}
-    description["split_digest"] = evaluation.split_digest
+    folds, usage = job.split.cut(ratings, job.seed, job.dataset.reader()), {"key": key}
+    try:
+        with watching_memory(usage):
+            extras = job.model_dump(include={"ranking", "list_lengths", "audit"})
+            evaluation = evaluate(model, folds, **extras)
+    except MissingSideData as error:
+        if not job.skip_unsuited:
+            raise
+        log.info("Skipped, since %s", error)
+        with suppress(OSError):
+            folder.rmdir()
+        return None
+    evaluation.details.update(usage)
+    description = _describe(job, ratings) | {"split_digest": evaluation.split_digest}
     _show(evaluation, description)
-    if job.save and job.refit and len(model.ratings) < len(ratings):
-        log.info("Fitting again on all %s ratings, to save", f"{len(ratings):,}")
-        model.fit(ratings)
     if job.save:
-        for rated in (ratings, *job.split.outside(ratings, job.dataset.reader())):
-            model.withhold(rated)
-    text = OmegaConf.to_yaml(config, resolve=True)
+        if job.refit and len(model.ratings) < len(ratings):
+            log.info("Fitting again on all %s ratings, to save", f"{len(ratings):,}")
+            model.fit(ratings)
+        for part in rated:
+            model.withhold(part)
     write_run(folder, evaluation, description, text, model if job.save else None)
-    log.info("Wrote %s", folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder)
+    log.info("Wrote %s", _short(folder))
     return evaluation.means.get("mae")
+
+
+def _short(folder: Path) -> Path:
+    return folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder
 
 
 def _build(node: Any) -> Any:
@@ -68,11 +101,13 @@ def _build(node: Any) -> Any:
     return get_class(values.pop("_target_"))(**values) if "_target_" in values else values
 
 
-def _describe(job: Job) -> dict[str, Any]:
+def _describe(job: Job, ratings: Ratings) -> dict[str, Any]:
     return {
         "method": method_name(type(job.method)),
         "settings": job.method.model_dump(mode="json"),
         "dataset": job.dataset.title,
+        "ratings": len(ratings),
+        "data_digest": ratings.digest(),
         "split": job.split.name,
         "split_settings": job.split.model_dump(mode="json"),
         "seed": job.seed,
@@ -88,6 +123,8 @@ def _show(evaluation: Evaluation, description: dict[str, Any]) -> None:
         rows.append({"fold": "mean", **evaluation.means})
     title = "\n{method} on {dataset}, split={split}, {device}".format(**description)
     print_scores(["fold"] * (len(rows) > 1), rows, title)
+    for number, choice in enumerate(evaluation.chosen):
+        print(f"Fold {number} chose", *(f"{name}={value}" for name, value in choice.items()))
     means = evaluation.means
     if "ranked_users" in means:
         orders = {"default": "", "would try alone": "would_try_", "most popular": "popular_"}

@@ -18,8 +18,10 @@ def protect(arguments: Sequence[str]) -> list[str]:
     >>> protect(["dataset.path=données/r (1).csv", "dataset.user=0", "method.k=5"])
     ["dataset.path='données/r (1).csv'", 'dataset.user=0', 'method.k=5']
     """
-    sweeping = bool({"-m", "--multirun"} & set(arguments))
-    return [_protected(argument, sweeping) for argument in arguments]
+    # Hydra refuses its flag between two options, so it goes first.
+    rest = [argument for argument in arguments if argument not in ("-m", "--multirun")]
+    sweeping = len(rest) < len(arguments)
+    return ["-m"] * sweeping + [_protected(argument, sweeping) for argument in rest]
 
 
 def _protected(argument: str, sweeping: bool) -> str:

@@ -1,5 +1,6 @@
 """`peerage train`: Hydra composes the config, and `peerage.cli.job` runs it."""
 
+import hashlib
 import logging
 import os
 import re
@@ -13,7 +14,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from peerage.cli.overrides import protect
@@ -23,8 +24,13 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries its own copy; a checkout has one at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
-
 log = logging.getLogger(__name__)
+
+# For the experiments' configs.
+OmegaConf.register_new_resolver(
+    "digest", lambda text: hashlib.sha256(text.encode()).hexdigest()[:10]
+)
+OmegaConf.register_new_resolver("if_null", lambda value, yes, no: yes if value is None else no)
 
 
 class _Refusal(BaseException):
@@ -46,11 +52,12 @@ def main(arguments: Sequence[str]) -> None:
 def _job(config: DictConfig) -> float | None:
     from peerage.cli.job import run
 
+    sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
     try:
-        return run(config, Path(HydraConfig.get().runtime.output_dir))
+        return run(config, Path(HydraConfig.get().runtime.output_dir), resuming=sweeping)
     except (PeerageError, OmegaConfBaseException, OSError) as error:
         message = _plainly(error) if isinstance(error, OmegaConfBaseException) else str(error)
-        if HydraConfig.get().mode != RunMode.MULTIRUN:
+        if not sweeping:
             raise _Refusal(message) from None
         log.error("This run failed, and the sweep goes on: %s", message)
         raise

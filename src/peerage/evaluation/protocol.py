@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from peerage.data.ratings import Ratings
 from peerage.data.splits import Fold
 from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
+from peerage.evaluation.details import fold_details, mae_with_weights_picked_on_test
 from peerage.evaluation.ranking import ranking_scores
 from peerage.model.fitted import Source
 from peerage.model.frames import prediction_frame
@@ -28,6 +30,8 @@ class Evaluation:
     folds: list[Scores]
     predictions: pd.DataFrame
     curves: pd.DataFrame  # Each fold's losses during training, for the methods that train.
+    details: dict[str, Any]  # For reports.
+    chosen: list[dict[str, Any]]  # Each fold's tuned settings.
     split_digest: str  # Equal for runs that trained and tested on the same ratings.
 
     @property
@@ -37,50 +41,69 @@ class Evaluation:
         return {name: fmean(fold[name] for fold in self.folds if name in fold) for name in names}
 
 
-def evaluate(
-    model: Model, folds: Iterable[Fold], *, ranking: bool = False, list_lengths: Sequence[int] = ()
-) -> Evaluation:
-    """Score a model on every fold. It is left fitted on the last.
+@dataclass(frozen=True)
+class Extras:
+    """What to measure beyond accuracy."""
 
-    `ranking` measures top-10 lists, and `list_lengths` asks for Chung et al.'s measures.
-    """
-    scores, frames, curves = [], [], []
-    digest = hashlib.sha256()
+    ranking: bool = False  # top-10 lists
+    list_lengths: Sequence[int] = ()  # Chung et al.'s measures of lists and neighbourhoods
+    audit: bool = False  # PGA's error if its weights were picked on the test ratings
+
+
+def evaluate(model: Model, folds: Iterable[Fold], **extras: Any) -> Evaluation:
+    """Score a model on every fold. It is left fitted on the last. See `Extras` for the options."""
+    wanted, digest = Extras(**extras), hashlib.sha256()
+    scores, frames, curves, details, chosen = [], [], [], [], []
     for number, (train, test) in enumerate(folds):
         digest.update((train.digest() + (test.digest() if test else "")).encode())
         started = _clock(model)
         model.fit(train)
-        fitted = _clock(model)
-        facts = {"fit_seconds": fitted - started}
+        scores.append({"fit_seconds": _clock(model) - started})
+        chosen += [model.chosen] * bool(model.chosen)
         curves += [{"fold": number, **row} for row in model.state.get("training", [])]
         if (agreement := model.state.get("sentiment_agreement")) is not None:
-            facts["sentiment_agreement"] = agreement
-        if test is None:
-            scores.append(facts)
-            continue
-        times = None if test.timestamps is None else test.timestamps.to(model.runtime.device)
-        values, sources, bounds = answers = model.fitted.answer(*model.ratings.locate(test), times)
-        facts["predict_seconds"] = _clock(model) - fitted
-        warn_if_mostly_unknown(sources)
-        scores.append(_accuracy(train, test, values.cpu(), sources.cpu()) | facts)
-        if bounds is not None:
-            lower, upper = bounds.cpu().double()
-            inside = (lower <= test.values.cpu()) & (test.values.cpu() <= upper)
-            scores[-1]["interval_coverage"] = inside.double().mean().item()
-            scores[-1]["interval_width"] = (upper - lower).mean().item()
-        if ranking:
-            scores[-1] |= ranking_scores(model.fitted, test)
-        if list_lengths:
-            from peerage.evaluation.character import character
-
-            scores[-1] |= character(model.fitted, list_lengths)
-        pairs = test.to_frame()
-        frame = prediction_frame(pairs["user"], pairs["item"], answers)
-        frame.insert(0, "fold", number)
-        frame.insert(3, "rating", pairs["rating"])
-        frames.append(frame)
+            scores[-1]["sentiment_agreement"] = agreement
+        if test is not None:
+            measured, frame, drawn = _test(model, test, wanted)
+            scores[-1] = measured | scores[-1]
+            frame.insert(0, "fold", number)
+            frames.append(frame)
+            details.append(drawn)
     predictions = pd.concat(frames or [pd.DataFrame(columns=PREDICTION_COLUMNS)], ignore_index=True)
-    return Evaluation(scores, predictions, pd.DataFrame(curves), digest.hexdigest()[:16])
+    split = digest.hexdigest()[:16]
+    return Evaluation(scores, predictions, pd.DataFrame(curves), {"folds": details}, chosen, split)
+
+
+def _test(
+    model: Model, test: Ratings, wanted: Extras
+) -> tuple[Scores, pd.DataFrame, dict[str, Any]]:
+    fitted, started = model.fitted, _clock(model)
+    times = None if test.timestamps is None else test.timestamps.to(model.runtime.device)
+    answers = fitted.answer(*fitted.train.locate(test), times)
+    seconds = _clock(model) - started
+    warn_if_mostly_unknown(answers.sources)
+    values, ratings = answers.values.cpu(), test.values.cpu()
+    scores = _accuracy(fitted.train, test, values, answers.sources.cpu())
+    if answers.bounds is not None:
+        lower, upper = answers.bounds.cpu()
+        scores["interval_coverage"] = (
+            ((lower <= ratings) & (ratings <= upper)).double().mean().item()
+        )
+        scores["interval_width"] = (upper - lower).double().mean().item()
+    if wanted.ranking:
+        scores |= ranking_scores(fitted, test)
+    if wanted.list_lengths:
+        from peerage.evaluation.character import character
+
+        scores |= character(fitted, wanted.list_lengths)
+    errors = (values - ratings).abs()
+    details = fold_details(fitted, test, errors)
+    if wanted.audit:
+        details["mae_picked_on_test"] = mae_with_weights_picked_on_test(fitted, test, errors)
+    pairs = test.to_frame()
+    frame = prediction_frame(pairs["user"], pairs["item"], answers)
+    frame.insert(2, "rating", pairs["rating"])
+    return scores | {"predict_seconds": seconds}, frame, details
 
 
 def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tensor) -> Scores:

@@ -15,7 +15,14 @@ from peerage.model.model import Model
 from peerage.model.storage import require_replaceable
 
 FORMAT = 1
-CONTENTS = ("config.yaml", "predictions.parquet", "training.csv", "model", "metrics.json")
+CONTENTS = (
+    "config.yaml",
+    "predictions.parquet",
+    "training.csv",
+    "details.json",
+    "model",
+    "metrics.json",
+)
 
 
 def require_writable(folder: Path) -> None:
@@ -39,6 +46,7 @@ def write_run(
         **evaluation.means,
         "folds": evaluation.folds,
         **description,
+        "chosen": evaluation.chosen,
         "threads": torch.get_num_threads(),
         "versions": {**versions, "python": platform.python_version()},
     }
@@ -47,6 +55,7 @@ def write_run(
         evaluation.predictions.to_parquet(scratch / "predictions.parquet", index=False)
         if not evaluation.curves.empty:
             evaluation.curves.to_csv(scratch / "training.csv", index=False)
+        (scratch / "details.json").write_text(json.dumps(evaluation.details), encoding="utf-8")
         if model is not None:
             model.save(scratch / "model")
         (scratch / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="utf-8")

@@ -1,52 +1,65 @@
-"""Gather finished runs into one table, and list the unfinished ones."""
+"""Gather finished runs, name them by what sets them apart, and list the unfinished ones."""
 
-import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from peerage.errors import PeerageError
-
-# Runs are comparable only when they agree on these.
-CONDITIONS = ["dataset", "data_digest", "split", "split_digest"]
+from peerage.evaluation.records import Run
 
 
 @dataclass(frozen=True)
 class Summary:
-    table: pd.DataFrame
+    runs: list[Run]
     unfinished: list[Path]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(run.row() for run in self.runs)
+
+    def comparable(self, metric: str) -> list[list[Run]]:
+        """Groups of runs that trained and tested on the same ratings, each with its best first."""
+        groups = defaultdict(list)
+        for run in self.runs:
+            if metric in run.metrics:
+                groups[run.metrics["split_digest"]].append(run)
+        return [sorted(runs, key=lambda run: run.metrics[metric]) for runs in groups.values()]
 
 
 def summarize(folders: Iterable[Path]) -> Summary:
-    """A row per finished run anywhere under the folders."""
-    rows: dict[Path, dict[str, Any]] = {}
+    """Every run anywhere under the folders."""
+    runs: dict[Path, Run] = {}
     unfinished = []
     for folder in folders:
         if not folder.is_dir():
             raise PeerageError(f"{folder} is not a folder")
         for parent, children, files in os.walk(folder):
-            run = Path(parent)
             children[:] = sorted(child for child in children if not child.startswith("."))
-            if "metrics.json" in files and (row := _row(run)):
-                rows[run.resolve()] = row
+            if run := Run.read(Path(parent)):
+                runs[run.folder.resolve()] = run
                 children.clear()
-            elif "metrics.json" in files or not (children or files):
-                unfinished.append(run)
-    if not rows:
+            elif {"metrics.json", "config.yaml"} & set(files) or not (children or files):
+                unfinished.append(Path(parent))
+    if not runs:
         raise PeerageError(f"no finished run in {', '.join(map(str, folders))}")
-    return Summary(pd.DataFrame(rows.values()), unfinished)
+    return Summary(_with_differences(list(runs.values())), unfinished)
 
 
-def _row(run: Path) -> dict[str, Any] | None:
-    try:
-        metrics: Mapping[str, Any] = json.loads((run / "metrics.json").read_bytes())
-        leading = {name: metrics[name] for name in ("method", *CONDITIONS)}
-        settings = {f"method.{name}": value for name, value in metrics["settings"].items()}
-    except (ValueError, KeyError, TypeError):
-        return None
-    plain = {name: value for name, value in metrics.items() if not isinstance(value, dict | list)}
-    return {"run": str(run), **leading, **plain, "folds": len(metrics["folds"]), **settings}
+def _with_differences(runs: list[Run]) -> list[Run]:
+    """Mark the settings in which runs of one method on one data set differ."""
+    seen: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+
+    def values_of(run: Run, name: str) -> set[str]:
+        return seen[run.metrics["data_digest"], run.metrics["method"], name]
+
+    for run in runs:
+        for name, value in run.settings.items():
+            values_of(run, name).add(repr(value))
+    return [
+        replace(run, varied={n: v for n, v in run.settings.items() if len(values_of(run, n)) > 1})
+        for run in runs
+    ]

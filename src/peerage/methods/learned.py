@@ -1,10 +1,10 @@
 """`learned`: whose ratings count is fitted by gradient descent, on top of latent factors."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
@@ -40,7 +40,8 @@ class Learned(Method):
     use: tuple[Literal["time", "metadata", "sentiment"], ...] = ("time", "metadata")
     objective: Literal["squared", "absolute"] = "squared"
     coverage: Fraction = 0.9
-    k: NonNegativeInt = 20
+    k: Annotated[int, Field(ge=1, le=200)] = 20
+    neighbors: bool = True
     factors: NonNegativeInt = 32
     covariance: bool = True
     sweeps: PositiveInt = 8
@@ -108,7 +109,8 @@ class Learned(Method):
     def _evidence(
         self, known: Standardized, latent: Latent, gaussian: Tensor | None, runtime: Runtime
     ) -> Evidence:
-        return Evidence(known, latent, gaussian, self.k, runtime, timed="time" in self.use)
+        k = self.k if self.neighbors else 0
+        return Evidence(known, latent, gaussian, k, runtime, timed="time" in self.use)
 
     def _content(self, train: Ratings, runtime: Runtime) -> Tensor:
         """What is known of the items, apart from their ratings. -> (I, C)."""

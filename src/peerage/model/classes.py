@@ -18,13 +18,16 @@ def model_class(name: str) -> type[Model]:
     method = method_class(name)
 
     def initialize(self: Model, **settings: Any) -> None:
-        runtime = {key: settings.pop(key) for key in Runtime.model_fields if key in settings}
+        runtime = {
+            key: settings.pop(key) for key in ("tune", *Runtime.model_fields) if key in settings
+        }
         Model.__init__(self, method(**settings), **runtime)
 
     parameters = [
         inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=field.default)
         for key, field in (method.model_fields | Runtime.model_fields).items()
     ]
+    parameters.append(inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=None))
     members = {"__init__": initialize, "__signature__": inspect.Signature(parameters)}
     return type(
         method.__name__, (Model,), {"__module__": "peerage", "__doc__": method.__doc__, **members}
@@ -43,5 +46,6 @@ def load(
     fitted = load_model(as_path(folder), runtime, method)
     name = method_name(type(fitted.method))
     model = object.__new__(model_class(name) if name in METHODS else Model)
-    model.method, model.runtime, model._fitted = fitted.method, fitted.runtime, fitted
+    Model.__init__(model, fitted.method)
+    model.runtime, model._fitted = fitted.runtime, fitted
     return model

@@ -1,7 +1,7 @@
 """The public model: any method, spoken to in the user's own ids."""
 
 import logging
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from peerage.model.fitted import Fitted, Source
 from peerage.model.lists import Order, top_lists
 from peerage.model.profiles import with_profiles
 from peerage.model.storage import save_model
+from peerage.model.tuning import Choice, Grid, choose, combinations
 from peerage.neighbors.pairs import Expertise
 from peerage.runtime import Runtime
 
@@ -33,9 +34,17 @@ class Model:
     """A method, with ids, fallbacks, clipping, saving and device placement around it."""
 
     def __init__(
-        self, method: Method, *, seed: int = 0, device: str = "auto", memory_gb: float | None = None
+        self,
+        method: Method,
+        *,
+        tune: Grid | Literal["usual"] | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        memory_gb: float | None = None,
     ) -> None:
-        self.method = method
+        """With `tune`, such as {"k": [10, 30]}, each fit picks settings on validation ratings."""
+        self.method, self._options = method, combinations(method, tune or {})
+        self.chosen: Choice = {}
         self.runtime = Runtime(seed=seed, device=device, memory_gb=memory_gb)
         self._fitted: Fitted | None = None
 
@@ -66,9 +75,9 @@ class Model:
         if not isinstance(ratings, Ratings) or len(ratings) == 0:
             raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
         train = ratings.to(self.runtime.device)
-        self._fitted = Fitted(
-            self.method, train, self.method.fit(train, self.runtime), self.runtime
-        )
+        chosen, method = choose(self._options, train, self.runtime)
+        self._fitted = Fitted(method, train, method.fit(train, self.runtime), self.runtime)
+        self.chosen, self.method = chosen, method
         return self
 
     def withhold(self, ratings: Ratings) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.errors import PeerageError
+from peerage.errors import MissingSideData, PeerageError
 from peerage.neighbors.rows import sum_runs
 from peerage.text.cache import encode_once
 from peerage.text.encoder import Encoder, mean_token
@@ -33,7 +33,7 @@ def descriptions(ratings: Ratings) -> list[str]:
     rows = table.drop(columns="release_date", errors="ignore").to_numpy().tolist()
     lines = ["; ".join(filter(None, row)) for row in rows]
     if not any(lines):
-        raise PeerageError(
+        raise MissingSideData(
             "this method needs item metadata: set dataset.items to a table of item id and text "
             "columns (in Python, peerage.with_items). With method.use, a method can do without"
         )
@@ -92,7 +92,7 @@ def _sampled_reviews(ratings: Ratings, per_item: int, neutral: str) -> pd.DataFr
     """By item. A hash picks them: it has no taste, and a higher cap keeps what a lower one took."""
     reviews = ratings.reviews
     if reviews is None or reviews.empty:
-        raise PeerageError(
+        raise MissingSideData(
             "this method needs reviews: set dataset.reviews to a table of item id and text "
             "(in Python, peerage.with_reviews). With method.use, a method can do without"
         )

@@ -1,0 +1,6 @@
+# The variant r: ratings alone.
+defaults:
+  - bert_more
+  - _self_
+
+use: []

@@ -1,0 +1,6 @@
+# The variant r+m.
+defaults:
+  - bert_more
+  - _self_
+
+use: [metadata]

@@ -1,0 +1,6 @@
+# Item-based neighbours.
+defaults:
+  - knn
+  - _self_
+
+item_based: true

@@ -1,0 +1,6 @@
+# Lee's "*J".
+defaults:
+  - knn
+  - _self_
+
+jaccard: true
