@@ -53,7 +53,11 @@ class Blend:
         def rankings(block: Block) -> Iterator[Tensor]:
             log_j, log_s = block.measures
             scores = torch.empty_like(log_j)
-            return (torch.lerp(log_j, log_s, weight, out=scores) for weight in grid.tolist())
+            for weight in grid.tolist():
+                ends = {0.0: log_j, 1.0: log_s}
+                yield (
+                    ends[weight] if weight in ends else torch.lerp(log_j, log_s, weight, out=scores)
+                )
 
         curves = grid.new_zeros(held.n_users, 2, len(grid))
         parts = self.neighborhood.predict(held.users, held.items, rankings, "measuring fitness")

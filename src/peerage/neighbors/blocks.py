@@ -79,9 +79,9 @@ def compare_rows(
         matrices = [buffer[: len(own)] for buffer in buffers]
         strips = _fill(comparison, own, first, matrices, runtime)
         for which, (matrix, strip) in enumerate(zip(matrices, strips, strict=True)):
-            if pieces := waiting[number][which]:
-                matrix[:, :first] = torch.cat(pieces, dim=1)
-                pieces.clear()
+            for earlier, piece in zip(blocks, waiting[number][which], strict=False):
+                matrix[:, earlier] = piece
+            waiting[number][which].clear()
             if mirrored:
                 for later, piece in enumerate(strip.split(size)[1:], start=number + 1):
                     waiting[later][which].append(piece.clone())
