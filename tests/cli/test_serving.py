@@ -24,6 +24,14 @@ def trained(cli, demo):
     return peerage.load("run/model")
 
 
+def test_the_python_page_runs_as_written(cli):
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL):
+        exec(block, names)
+    assert len(peerage.load("model", method=names["ItemMean"]).recommend(1)) == 10
+
+
 def test_the_tutorial_runs_as_written(cli):
     page = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
     commands = 0

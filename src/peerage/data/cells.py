@@ -15,6 +15,8 @@ from peerage.data.table import Table
 NOT_RATED = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 # Unix times above this are in a finer unit than seconds: as seconds, they would be after AD 5000.
 LAST_SECOND = 1e11
+# Spreadsheets count days: these are 1970 and 2100. As seconds, all would be on 1 January 1970.
+SERIAL_DAYS = (25_569, 73_051)
 MAX_RATING = 1e9
 
 
@@ -109,6 +111,8 @@ def _unix_seconds(numbers: np.ndarray) -> np.ndarray:
         dates = pd.to_datetime(pd.Series(numbers), format="%Y%m%d", utc=True, errors="coerce")
         if dates.notna().sum() == len(finite):
             return _seconds(dates)
+    if len(finite) and finite.min() > SERIAL_DAYS[0] and finite.max() < SERIAL_DAYS[1]:
+        return (numbers - SERIAL_DAYS[0]) * 86_400
     unit, largest = 1, np.abs(finite).max(initial=0)
     while largest / unit > LAST_SECOND:
         unit *= 1000

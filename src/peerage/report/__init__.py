@@ -1,0 +1,1 @@
+"""The report that `peerage evaluate` writes: comparisons, figures and the page."""

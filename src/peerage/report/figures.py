@@ -1,0 +1,206 @@
+"""The report's figures. Each function yields those that its runs give reason for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from peerage.evaluation.records import Run
+from peerage.report.standings import METRIC_NAMES, Standing
+
+STYLE = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.3,
+    "font.size": 9,
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    "svg.hashsalt": "peerage",
+    # Users' text stays text, whatever dollar signs it holds.
+    "text.parse_math": False,
+}
+SIZE = (5.0, 3.7)
+MOST_LINES, FEWEST_RATINGS = 6, 30
+AUDIT = "leak, not a method: pga with w picked on test"
+SPLIT_AXES = {"keep": ("ratings kept", "mse"), "drop_last_months": ("months dropped", "mae")}
+
+Points = Sequence[tuple[float, float]]
+
+
+class Picture(NamedTuple):
+    caption: str
+    figure: Figure
+
+
+def _canvas(x: str, y: str, **options: Any) -> tuple[Figure, Any]:
+    figure = Figure(SIZE, layout="constrained")
+    axes = figure.add_subplot(**options)
+    axes.set(xlabel=x, ylabel=y)
+    return figure, axes
+
+
+def _lines(caption: str, x: str, y: str, lines: dict[str, Points], *, log: bool = False) -> Picture:
+    figure, axes = _canvas(x, y)
+    looks = zip(cycle(colormaps["tab10"](range(10))), cycle("os^Dv<>"))
+    for (label, points), (color, marker) in zip(lines.items(), looks, strict=False):
+        look = {"color": "0.3", "ls": ":"} if label == AUDIT else {"color": color, "marker": marker}
+        axes.plot(*zip(*sorted(points), strict=True), label=label, **look)
+    if log:
+        _log_scale(axes)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+    _legend(figure, list(lines))
+    return Picture(caption, figure)
+
+
+def _log_scale(axes: Any) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
+
+
+def _legend(figure: Figure, labels: Sequence[str]) -> None:
+    columns = max(1, min(4, 64 // (8 + max(map(len, labels)))))
+    figure.set_figheight(SIZE[1] + 0.18 * len(labels) / columns)
+    figure.legend(loc="outside lower center", ncols=columns)
+
+
+def _grouped(runs: Iterable[Run], key: Callable[[Run], Any]) -> dict[Any, list[Run]]:
+    groups = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.label):
+        groups[key(run)].append(run)
+    return groups
+
+
+def swept_settings(standing: Standing) -> Iterator[Picture]:
+    """A curve for each number that was swept, with a panel for each similarity."""
+    for name in sorted({name for run in standing.runs for name in run.swept_numbers}):
+        runs = [run for run in standing.runs if name in run.swept_numbers]
+        for metric in (standing.metric, "f1"):
+            for similarity, panel in _grouped(runs, lambda r: r.varied.get("similarity")).items():
+                lines = defaultdict(list)
+                for run in panel:
+                    lines[run.named(name, "similarity")].append(
+                        (run.varied[name], run.metrics[metric])
+                    )
+                    if metric == "mae" and (leak := run.mean_detail("mae_picked_on_test")):
+                        lines[AUDIT].append((run.varied[name], leak))
+                caption = f"{METRIC_NAMES[metric]} against {name}" + f", {similarity}" * bool(
+                    similarity
+                )
+                ordered = dict(sorted(lines.items(), key=lambda line: line[0] == AUDIT))
+                yield _lines(caption, name, METRIC_NAMES[metric], ordered)  # type: ignore[arg-type]
+
+
+def swept_splits(runs: Sequence[Run]) -> Iterator[Picture]:
+    """Curves across splits of one data set. Each point has its own test ratings."""
+    for name, (axis, metric) in SPLIT_AXES.items():
+        for group in _grouped(
+            runs, lambda run, name=name: run.conditions_but(name, "repeats")
+        ).values():  # type: ignore[misc]
+            lines = defaultdict(list)
+            for run in group:
+                value = run.metrics["split_settings"].get(name)
+                lines[run.label].append(
+                    (run.metrics["ratings"] if value is None else value, run.metrics[metric])
+                )
+            if len({x for points in lines.values() for x, _ in points}) > 1:
+                caption = f"{group[0].metrics['dataset']}: {METRIC_NAMES[metric]} against {axis}"
+                yield _lines(caption, axis, METRIC_NAMES[metric], dict(lines))
+
+
+def accuracy_against_time(standing: Standing) -> Iterator[Picture]:
+    leaders = standing.leaders
+    if len(leaders) > 1:
+        points = zip(leaders["label"], leaders["seconds"], leaders[standing.metric], strict=True)
+        name = METRIC_NAMES[standing.metric]
+        lines: dict[str, Points] = {label: [(seconds, score)] for label, seconds, score in points}
+        yield _lines(f"{name} against time", "seconds to fit and predict", name, lines, log=True)
+
+
+def _leading_runs(standing: Standing, has: Callable[[Run], Any]) -> list[Run]:
+    return [run for row in standing.leaders.index if has(run := standing.runs[row])][:MOST_LINES]
+
+
+def errors_by_activity(standing: Standing) -> Iterator[Picture]:
+    for side, noun in (("users", "user"), ("items", "item")):
+        lines: dict[str, Points] = {}
+        for run in _leading_runs(standing, lambda run: run.fold_details("error_by_users")):
+            totals, counts = np.sum(run.fold_details(f"error_by_{side}"), axis=0)
+            bands = [band for band in np.flatnonzero(counts >= FEWEST_RATINGS) if band]
+            if bands:
+                lines[run.label] = [(1.5 * 2 ** (b - 1), totals[b] / counts[b]) for b in bands]
+        if lines:
+            axis = f"the {noun}'s training ratings"
+            yield _lines(f"MAE by {axis}", axis, "MAE", lines, log=True)
+
+
+def genetic(standing: Standing) -> Iterator[Picture]:
+    if runs := _leading_runs(standing, lambda run: run.fold_details("convergence")):
+        histories = {run.label: np.array(run.fold_details("convergence")[0]) for run in runs}
+        lines: dict[str, Points] = {n: list(enumerate(h - h[0])) for n, h in histories.items()}
+        caption = "The genetic search, first fold"
+        yield _lines(caption, "generation", "change in the best fitness (MAE)", lines)
+    if runs := _leading_runs(standing, lambda run: run.fold_details("weights")):
+        figure, axes = _canvas("w (0: Jaccard alone, 1: similarity alone)", "share of users")
+        for run in runs:
+            counts = np.sum(run.fold_details("weights"), axis=0)
+            axes.stairs(
+                counts / counts.sum(), np.linspace(0, 1, len(counts) + 1), label=run.label, lw=1.5
+            )
+        _legend(figure, [run.label for run in runs])
+        yield Picture("The spread of personal weights", figure)
+
+
+def experts(standing: Standing) -> Iterator[Picture]:
+    if runs := _leading_runs(standing, lambda run: "neighborhood_overlap" in run.metrics):
+        names = [name for name in runs[0].metrics if name.startswith("neighbors_")]
+        angles = np.linspace(0, 2 * np.pi, len(names) + 1)
+        figure, axes = _canvas("", "", projection="polar")
+        for run in runs:
+            axes.plot(angles, [run.metrics[name] for name in [*names, names[0]]], label=run.label)
+        axes.set_xticks(
+            angles[:-1], [n.removeprefix("neighbors_").replace("_", "\n") for n in names]
+        )
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        _legend(figure, [run.label for run in runs])
+        yield Picture("Neighbours' mean expertise, in standard deviations", figure)
+    for run in _leading_runs(standing, lambda run: run.fold_details("svm"))[:1]:
+        folds = run.fold_details("svm")
+        names, weights = [n.replace("_", " ") for n in folds[0]], [list(f.values()) for f in folds]
+        figure, axes = _canvas("weight on the standardised measure", "")
+        axes.barh(names, np.mean(weights, axis=0), alpha=0.6)
+        for fold in weights:
+            axes.plot(fold, names, "k.")
+        yield Picture(f"The SVM of {run.label}; dots are folds", figure)
+
+
+def training(standing: Standing) -> Iterator[Picture]:
+    for run in _leading_runs(standing, lambda run: run.curves is not None):
+        assert run.curves is not None
+        first = run.curves[run.curves["fold"] == 0]
+        lines: dict[str, Points] = {
+            kind: list(first[["epoch", f"{kind}_loss"]].dropna().itertuples(index=False))
+            for kind in ("training", "validation")
+        }
+        if all(lines.values()):
+            yield _lines(f"Training {run.label}, first fold", "epoch", "loss", lines)
+
+
+def pictures_of(standing: Standing) -> Iterator[Picture]:
+    for draw in (
+        swept_settings,
+        accuracy_against_time,
+        errors_by_activity,
+        genetic,
+        experts,
+        training,
+    ):
+        yield from draw(standing)
