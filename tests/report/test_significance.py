@@ -5,7 +5,7 @@ from peerage.report.significance import compare
 
 
 def simulated(random, runs, gap=0.0, users=150):
-    """Users differ, and each run has a quirk for each user, so their ratings are not independent."""
+    """Each run has a quirk for each user, so one user's errors are not independent."""
     counts = random.geometric(0.1, users).astype(float)
     means = random.gamma(8, 0.1, users) + random.normal(0, 0.05, (runs, users))
     means[1:] += gap

@@ -37,7 +37,8 @@ class Standing:
         close = others[others["p"] > LEVEL]
         if close.empty:
             gap = 1 - best[self.metric] / others.iloc[0][self.metric]
-            return f"{text} It is {gap:.1%} under {others.iloc[0]['label']}, and each gap is significant."
+            second = others.iloc[0]["label"]
+            return f"{text} It is {gap:.1%} under {second}, and its lead over each is significant."
         named = ", ".join(close["label"][:3]) + f" and {len(close) - 3} more" * (len(close) > 3)
         return f"{text} Its lead is not significant over {named}."
 
