@@ -34,21 +34,18 @@ def surprise_job(name: str, **settings: object) -> Callable[[Task], Job]:
     def prepare(task: Task) -> Job:
         import surprise
 
-        reader = surprise.Reader(rating_scale=task.scale)
-        train = surprise.Dataset.load_from_df(task.triples, reader).build_full_trainset()
+        # The factor models' defaults suit 1 to 5 stars, so other scales are mapped onto that.
+        low, high = task.scale
+        unit, shift = ((high - low) / 4, low - (high - low) / 4) if "SVD" in name else (1, 0)
+        reader = surprise.Reader(rating_scale=((low - shift) / unit, (high - shift) / unit))
+        triples = task.triples.assign(rating=(task.train["rating"] - shift) / unit)
+        train = surprise.Dataset.load_from_df(triples, reader).build_full_trainset()
         test = list(task.test.itertuples(index=False, name=None))
         own = {"k": task.k} if name == "KNNWithMeans" else {}
-        if name.startswith("SVD"):
-            # The defaults suit 1 to 5 stars. Wider ratings need smaller steps and more penalty.
-            width = (task.scale[1] - task.scale[0]) / 4
-            own = {
-                "lr_all": (0.005 if name == "SVD" else 0.007) / width,
-                "reg_all": 0.02 * width**2,
-            }
 
         def job() -> np.ndarray:
             model = getattr(surprise, name)(verbose=False, **own, **settings)
-            return np.array([answer.est for answer in model.fit(train).test(test)])
+            return np.array([answer.est for answer in model.fit(train).test(test)]) * unit + shift
 
         return job
 

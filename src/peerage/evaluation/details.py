@@ -22,7 +22,7 @@ POLL_SECONDS = 0.02
 def fold_details(fitted: Fitted, test: Ratings, errors: Tensor) -> dict[str, Any]:
     """From each test rating's absolute error. (N,)."""
     state, train = fitted.state, fitted.train
-    details: dict[str, Any] = {"density": len(train) / _cells(train)}
+    details: dict[str, Any] = {"density": len(train) / (train.n_users * train.n_items)}
     for name, counts, at in zip(("users", "items"), train.counts, train.locate(test), strict=True):
         # Band b holds 2^(b - 1) to 2^b - 1 training ratings, and band 0 none.
         bands = torch.frexp((counts[at] * (at >= 0)).double()).exponent.clamp_max(BANDS - 1).cpu()
@@ -72,8 +72,3 @@ def watching_memory(record: dict[str, Any]) -> Iterator[None]:
         done.set()
         watcher.join()
         record["peak_gb"] = sizes[0] / GB
-
-
-def _cells(ratings: Ratings) -> int:
-    users, items = (int(counts.count_nonzero()) for counts in ratings.counts)
-    return users * items

@@ -27,7 +27,13 @@ class Summary:
         for run in self.runs:
             if metric in run.metrics:
                 groups[run.metrics["split_digest"]].append(run)
-        return [sorted(runs, key=lambda run: run.metrics[metric]) for runs in groups.values()]
+
+        def place(runs: list[Run]) -> tuple[str, int, int]:
+            split = runs[0].metrics["split_settings"]
+            return runs[0].metrics["dataset"], split["drop_last_months"], split["keep"] or 0
+
+        ranked = (sorted(runs, key=lambda run: run.metrics[metric]) for runs in groups.values())
+        return sorted(ranked, key=place)
 
 
 def summarize(folders: Iterable[Path]) -> Summary:

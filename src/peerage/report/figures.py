@@ -67,14 +67,14 @@ def _log_scale(axes: Any) -> None:
 
 
 def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    columns = max(1, min(4, 64 // (8 + max(map(len, labels)))))
+    columns = max(1, min(5, 70 // (8 + max(map(len, labels)))))
     figure.set_figheight(SIZE[1] + 0.18 * len(labels) / columns)
     figure.legend(loc="outside lower center", ncols=columns)
 
 
 def _grouped(runs: Iterable[Run], key: Callable[[Run], Any]) -> dict[Any, list[Run]]:
     groups = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.label):
+    for run in runs:
         groups[key(run)].append(run)
     return groups
 
@@ -83,6 +83,7 @@ def swept_settings(standing: Standing) -> Iterator[Picture]:
     """A curve for each number that was swept, with a panel for each similarity."""
     for name in sorted({name for run in standing.runs for name in run.swept_numbers}):
         runs = [run for run in standing.runs if name in run.swept_numbers]
+        runs.sort(key=lambda run: run.series)  # So that a line keeps its colour in every panel.
         for metric in (standing.metric, "f1"):
             for similarity, panel in _grouped(runs, lambda r: r.varied.get("similarity")).items():
                 lines = defaultdict(list)
@@ -169,6 +170,7 @@ def experts(standing: Standing) -> Iterator[Picture]:
         axes.set_xticks(
             angles[:-1], [n.removeprefix("neighbors_").replace("_", "\n") for n in names]
         )
+        axes.tick_params(axis="x", pad=10)
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         _legend(figure, [run.label for run in runs])
         yield Picture("Neighbours' mean expertise, in standard deviations", figure)

@@ -54,15 +54,7 @@ class Standing:
 
 
 def standings(summary: Summary, metric: str) -> list[Standing]:
-    """By data set, and the splits that leave nothing out first."""
-    found = [_standing(runs, metric) for runs in summary.comparable(metric)]
-
-    def place(standing: Standing) -> tuple[str, int, int]:
-        metrics = standing.runs[0].metrics
-        split = metrics["split_settings"]
-        return metrics["dataset"], split["drop_last_months"], split["keep"] or 0
-
-    return sorted(found, key=place)
+    return [_standing(runs, metric) for runs in summary.comparable(metric)]
 
 
 def _standing(runs: list[Run], metric: str) -> Standing:
