@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,9 +104,7 @@ def swept_settings(standing: Standing) -> Iterator[Picture]:
 def swept_splits(runs: Sequence[Run]) -> Iterator[Picture]:
     """Curves across splits of one data set. Each point has its own test ratings."""
     for name, (axis, metric) in SPLIT_AXES.items():
-        for group in _grouped(
-            runs, lambda run, name=name: run.conditions_but(name, "repeats")
-        ).values():  # type: ignore[misc]
+        for group in _grouped(runs, methodcaller("conditions_but", name, "repeats")).values():
             lines = defaultdict(list)
             for run in group:
                 value = run.metrics["split_settings"].get(name)
