@@ -108,7 +108,9 @@ def _seconds(dates: pd.Series) -> np.ndarray:
 def _unix_seconds(numbers: np.ndarray) -> np.ndarray:
     finite = numbers[np.isfinite(numbers)]
     if len(finite) and finite.min() > 1900_00_00 and finite.max() < 2100_00_00:
-        dates = pd.to_datetime(pd.Series(numbers), format="%Y%m%d", utc=True, errors="coerce")
+        dates = pd.to_datetime(
+            as_text(pd.Series(numbers)), format="%Y%m%d", utc=True, errors="coerce"
+        )
         if dates.notna().sum() == len(finite):
             return _seconds(dates)
     if len(finite) and finite.min() > SERIAL_DAYS[0] and finite.max() < SERIAL_DAYS[1]:

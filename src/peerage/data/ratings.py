@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
 from peerage.data.reading import Entries, Reader
@@ -49,7 +50,9 @@ class Ratings:
         Ratings(3 ratings, 2 users, 2 items, scale 3 to 5)
         """
         reader = Reader(**options)
-        if any(frame.index.names) or (reader.layout == "wide" and frame.index.dtype == object):
+        if any(frame.index.names) or (
+            reader.layout == "wide" and not is_numeric_dtype(frame.index)
+        ):
             frame = frame.reset_index()
         return cls.from_table(Table.from_frame(frame), reader)
 
