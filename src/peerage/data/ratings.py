@@ -53,7 +53,7 @@ class Ratings:
         if any(frame.index.names) or (
             reader.layout == "wide" and not is_numeric_dtype(frame.index)
         ):
-            frame = frame.reset_index()
+            frame = frame.copy().reset_index()  # The copy spares a wide frame pandas' warning.
         return cls.from_table(Table.from_frame(frame), reader)
 
     @classmethod
