@@ -9,7 +9,6 @@ from peerage.evaluation import metrics
 from peerage.methods.base import HasNeighborhoods
 from peerage.model.fitted import Fitted
 from peerage.neighbors.pairs import Expertise, Pairs, spaced
-from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
 
 SAMPLED_USERS = 1000
@@ -39,10 +38,10 @@ def character(fitted: Fitted, lengths: Sequence[int]) -> dict[str, float]:
 
 def lists_by_rating(fitted: Fitted, users: Tensor, length: int) -> Tensor:
     """Unseen items predicted above the user's mean, best first, then -1. (B,) -> (B, length)."""
-    matrix, lists = SparseRows.by_user(fitted.train), []
+    matrix, lists = fitted.by_user, []
     size = fitted.runtime.block_size(BYTES_PER_PAIR * matrix.n_columns, cache_mb=torch.inf)
     for block in users.split(size):
-        unseen = matrix.take(block).dense(torch.nan).isnan() & (fitted.train.counts[1] > 0)
+        unseen = matrix.take(block).dense(torch.nan).isnan() & fitted.answerable
         rows, items = unseen.nonzero().T
         values, _ = fitted.predict(block[rows], items)
         scores = values.new_full((len(block), max(matrix.n_columns, length)), -torch.inf)

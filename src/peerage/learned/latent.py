@@ -58,7 +58,7 @@ class Latent(NamedTuple):
 
     def with_users(self, new: SparseRows) -> "Latent":
         """Solve for more users, from their standardised ratings, with the items fixed."""
-        priors = _traits(_pattern(new).times(self.trait_basis), new) @ self.trait_weights
+        priors = _traits(new.pattern().times(self.trait_basis), new) @ self.trait_weights
         means, covariances, _ = _solve(
             new, self.items, self.item_covariances, priors, self.prior_precision, self.noise
         )
@@ -88,8 +88,8 @@ def fit_latent(
         by_item.counts.clamp_min(1) ** -ITEM_DAMPING,
     )
     pattern = (
-        damped(_pattern(by_user), per_user, per_item),
-        damped(_pattern(by_item), per_item, per_user),
+        damped(by_user.pattern(), per_user, per_item),
+        damped(by_item.pattern(), per_item, per_user),
     )
     directions = main_directions(*pattern, TRAITS)
     basis, placed = directions * per_item[:, None], pattern[0].times(directions)
@@ -118,10 +118,6 @@ def fit_latent(
         item, noise = _update(by_item, traits[1], item, user, noise)
     variances = user.covariances.diagonal(dim1=1, dim2=2).contiguous()
     return Latent(user.means, variances, *item[:2], basis, *user[2:], noise)
-
-
-def _pattern(matrix: SparseRows) -> SparseRows:
-    return matrix.with_values(torch.ones_like(matrix.values))
 
 
 def _traits(placed: Tensor, matrix: SparseRows) -> Tensor:
@@ -161,7 +157,7 @@ def _solve(
     noise: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each row's posterior mean (R, K) and covariance (R, K, K), and the expected squared error."""
-    size, design, pattern = others.size(1), _as_design(others), _pattern(matrix)
+    size, design, pattern = others.size(1), _as_design(others), matrix.pattern()
     # Second moments are symmetric, so only their upper triangles are summed.
     first, second = torch.triu_indices(size, size, device=others.device)
     unpack = first.new_empty(size, size)

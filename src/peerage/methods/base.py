@@ -15,6 +15,11 @@ from peerage.settings import Settings
 State = dict[str, Any]
 
 
+def state_under(state: State, prefix: str) -> State:
+    """The entries whose names start with the prefix, without it."""
+    return {n.removeprefix(prefix): value for n, value in state.items() if n.startswith(prefix)}
+
+
 class Prediction(NamedTuple):
     """(P,) each. Where a method found no evidence, its value is a baseline, such as a mean."""
 

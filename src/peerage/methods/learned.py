@@ -15,7 +15,7 @@ from peerage.learned.examples import out_of_fold
 from peerage.learned.latent import Latent
 from peerage.learned.network import Listener, listener_loss
 from peerage.learned.predictor import LearnedPredictor
-from peerage.methods.base import Method, State
+from peerage.methods.base import Method, State, state_under
 from peerage.methods.bias import Bias, Biases
 from peerage.methods.trained import built, weights_of
 from peerage.neighbors.rows import SparseRows
@@ -81,9 +81,9 @@ class Learned(Method):
         return state | weights_of(network) | self._cold(evidence, content)
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> LearnedPredictor:
-        known = Standardized(train, Biases(**_part(state, "bias")), state["spread"])
+        known = Standardized(train, Biases(**state_under(state, "bias.")), state["spread"])
         evidence = self._evidence(
-            known, Latent(**_part(state, "latent")), state["gaussian"], runtime
+            known, Latent(**state_under(state, "latent.")), state["gaussian"], runtime
         )
         network = built(lambda: Listener(evidence.panels, known.spread.item()), runtime, state)
         names = [
@@ -97,9 +97,9 @@ class Learned(Method):
         return LearnedPredictor(evidence, network, *(state[name] for name in names))
 
     def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
-        biases = Biases(**Bias().fold_in(train, _part(state, "bias"), users, runtime))
+        biases = Biases(**Bias().fold_in(train, state_under(state, "bias."), users, runtime))
         new = Standardized(train, biases, state["spread"]).matrix.take(users)
-        latent = Latent(**_part(state, "latent")).with_users(new)
+        latent = Latent(**state_under(state, "latent.")).with_users(new)
         return (
             state
             | {"bias.user": biases.user}
@@ -179,10 +179,6 @@ class Learned(Method):
             "cold_items": described & (train.counts[1] == 0),
             "cold_margin": margin,
         }
-
-
-def _part(state: State, kind: str) -> State:
-    return {n.removeprefix(f"{kind}."): t for n, t in state.items() if n.startswith(f"{kind}.")}
 
 
 def _quantile(values: Tensor, share: float) -> float:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
-from peerage.methods.base import Method, Part, Prediction, Predictor, State
+from peerage.methods.base import Method, Part, Prediction, Predictor, State, state_under
 from peerage.methods.bias import offset_parts
 from peerage.neighbors.rows import SparseRows
 from peerage.runtime import Runtime
@@ -62,8 +62,7 @@ def built(make: Callable[[], Built], runtime: Runtime, state: State | None = Non
     with seeded(runtime.seed), torch.device("cpu"):
         network = make()
     if state is not None:
-        names = (name for name in state if name.startswith(WEIGHTS))
-        network.load_state_dict({n.removeprefix(WEIGHTS): state[n] for n in names}, assign=True)
+        network.load_state_dict(state_under(state, WEIGHTS), assign=True)
     return network.to(runtime.device).eval()
 
 

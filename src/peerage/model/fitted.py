@@ -91,10 +91,12 @@ class Fitted:
         cold = self.predictor.cold_items if isinstance(self.predictor, HasColdItems) else False
         return self.answerable | cold
 
+    def known_users(self, users: Tensor) -> Tensor:
+        return (users >= 0) & (self.train.counts[0][users] > 0)
+
     def known(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Which indices the method can be asked about; -1 stands for an id outside the index."""
-        known_users = (users >= 0) & (self.train.counts[0][users] > 0)
-        return known_users, (items >= 0) & self._predictable_items[items]
+        return self.known_users(users), (items >= 0) & self._predictable_items[items]
 
     def predict(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """A rating on the scale, and its `Source`, for every pair. (P,), (P,) -> (P,), (P,)."""

@@ -78,7 +78,7 @@ def shortlists(
     def parts() -> Iterator[tuple[Tensor, Tensor]]:
         size = fitted.runtime.block_size(BYTES_PER_SCORE * width, cache_mb=64)
         for block in progress(users.split(size), "listing"):
-            known = (block >= 0) & (fitted.train.counts[0][block] > 0)
+            known = fitted.known_users(block)
             chances = popularity.expand(len(block), -1)
             if order in ("joined", "would_try") and known.any():
                 scores = fitted.would_try.scores(fitted.by_user.take(block.clamp_min(0)))

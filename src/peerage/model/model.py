@@ -130,7 +130,7 @@ class Model:
             (fitted, indices), texts = with_profiles(fitted, profile), profile.user_ids.to_numpy()
         else:
             raise PeerageError("give users or a profile, not both")
-        if unknown := int((~fitted.known(indices, indices[:0])[0]).sum()):
+        if unknown := int((~fitted.known_users(indices)).sum()):
             log.warning(
                 "%s user(s) have no known rating, and get well-liked popular items", unknown
             )

@@ -25,7 +25,7 @@ class WouldTry:
 
     def __init__(self, train: Ratings, runtime: Runtime) -> None:
         self._runtime, counts = runtime, train.counts[1].float()
-        self._by_user = SparseRows.by_user(train).with_values(torch.ones_like(train.values))
+        self._by_user = SparseRows.by_user(train).pattern()
         self._by_item = self._by_user.transposed()
         ridge = RIDGE_PER_ROOT_RATING * math.sqrt(len(train))
         affordable = math.isqrt(int(runtime.budget / (MATRICES_ALIVE * FLOAT)))
@@ -52,7 +52,7 @@ class WouldTry:
 
     def scores(self, profiles: SparseRows) -> Tensor:
         """Roughly the chance that each profile would also hold each item. B x I -> (B, I)."""
-        profiles = profiles.with_values(torch.ones_like(profiles.values))
+        profiles = profiles.pattern()
         slots = SparseRows(
             profiles.rows, self._slot[profiles.columns], profiles.values, profiles.n_rows, 0
         )

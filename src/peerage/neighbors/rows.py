@@ -56,6 +56,10 @@ class SparseRows:
     def with_values(self, values: Tensor) -> "SparseRows":
         return replace(self, values=values)
 
+    def pattern(self) -> "SparseRows":
+        """1 wherever there is an entry."""
+        return self.with_values(torch.ones_like(self.values))
+
     def centered(self) -> "SparseRows":
         return self.with_values(self.values - self.means[self.rows])
 

@@ -77,7 +77,7 @@ class Tile:
     def __init__(self, profiles: Profiles, rows: Tensor) -> None:
         taken = profiles.matrix.take(rows)
         values = taken.dense_columns()
-        rated = taken.with_values(torch.ones_like(taken.values)).dense_columns()
+        rated = taken.pattern().dense_columns()
         self._powers = rated, values, values.square()  # (C, T) each
         self._profiles, self.sizes = profiles, profiles.sizes[rows]
 
