@@ -7,6 +7,7 @@ defaults:
   - _self_
 
 audit: true  # beside pga, draw what picking each user's w on the test ratings would give
+shared_k: [5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 55, 60]  # one pass serves all of these
 
 hydra:
   sweeper:

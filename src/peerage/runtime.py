@@ -1,18 +1,20 @@
 """Where work runs, how much memory it may take, and how it draws random numbers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import Field, PositiveFloat, ValidationInfo, field_validator
+from torch import Tensor
 from tqdm import tqdm
 
+from peerage import ranks
 from peerage.errors import PeerageError
 from peerage.settings import Settings
 
-GB = 2**30
-MB = 2**20
+FLOAT, MB, GB = 4, 2**20, 2**30
 CPU_MEMORY_GB = 2
 GPU_FREE_SHARE = 0.8
 # Several kinds of block are alive at once, so each gets a share of the budget.
@@ -22,8 +24,12 @@ Step = TypeVar("Step")
 
 
 class Runtime(Settings):
-    """The seed, the device and the memory budget, which every method obeys."""
+    """The seed, the device and the memory budget, which every method obeys.
 
+    With `distributed`, every rank under `torchrun` must make the same calls, and shares the work.
+    """
+
+    distributed: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     device: str = Field("auto", validate_default=True)
     memory_gb: PositiveFloat | None = None
@@ -41,6 +47,11 @@ class Runtime(Settings):
             raise ValueError(f"should be one of {', '.join(['auto', 'cpu', 'cuda', *cards])}")
         return name
 
+    @field_validator("device")
+    @classmethod
+    def _own_device(cls, device: str, given: ValidationInfo) -> str:
+        return ranks.join(device) if given.data.get("distributed") else device
+
     @property
     def on_cpu(self) -> bool:
         return self.device == "cpu"
@@ -53,6 +64,26 @@ class Runtime(Settings):
         if self.on_cpu:
             return CPU_MEMORY_GB * GB
         return torch.cuda.mem_get_info(self.device)[0] * GPU_FREE_SHARE
+
+    @property
+    def exact_products(self) -> bool:
+        """Whether matrix products keep all of float32, which TF32 and autocast give up."""
+        backend = torch.backends.mkldnn if self.on_cpu else torch.backends.cuda
+        lossy = torch.is_autocast_enabled("cpu" if self.on_cpu else "cuda")
+        return not lossy and backend.matmul.fp32_precision in ("none", "ieee")
+
+    def filled(self, shape: Sequence[int], value: float | bool) -> Tensor:
+        """A large float32 or bool tensor. NumPy asks for huge pages, which suit random access."""
+        if self.on_cpu:
+            kind = bool if isinstance(value, bool) else np.float32
+            return torch.from_numpy(np.empty(shape, kind)).fill_(value)
+        return torch.full(shape, value, device=self.device)
+
+    def shared_out(self, rows: Tensor, work: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
+        """`work` on all the positions of `rows` (P,), each rank doing those of some rows."""
+        if self.distributed:
+            return ranks.over_ranks(rows, work)
+        return list(work(torch.arange(len(rows), device=rows.device)))
 
     def generator(self) -> torch.Generator:
         """A fresh stream of random numbers on the device."""
@@ -75,18 +106,19 @@ class Runtime(Settings):
         return max(1, int(limit / max(bytes_each, 1)))
 
 
-def spans(total: int, size: int) -> list[slice]:
-    """Cut range(total) into slices of `size`, the last one shorter.
+def spans(total: int, size: int, start: int = 0) -> list[slice]:
+    """Cut range(start, total) into slices of `size`, the last one shorter.
 
     >>> spans(5, 3)
     [slice(0, 3, None), slice(3, 5, None)]
     """
-    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+    return [slice(first, min(first + size, total)) for first in range(start, total, size)]
 
 
 def progress_bar(label: str, total: int | None, *, done: int = 0, steps: Any = None) -> Any:
     """A bar with the time left, shown once the work has lasted two seconds."""
-    return tqdm(steps, label, total, initial=done, delay=2, mininterval=1, leave=False)
+    shown = {} if ranks.is_first() else {"disable": True}
+    return tqdm(steps, label, total, initial=done, delay=2, mininterval=1, leave=False, **shown)
 
 
 def progress(steps: Iterable[Step], label: str, total: int | None = None) -> Iterator[Step]:

@@ -11,6 +11,7 @@ import peerage
 from peerage import PeerageError
 from peerage.data.splits import Holdout, hold_out
 from peerage.evaluation.protocol import evaluate
+from peerage.neighbors.neighborhood import Neighborhood
 
 
 def summary_of(cli, runs):
@@ -116,3 +117,24 @@ def test_the_audit_flatters_pga_and_changes_no_prediction(demo):
     )
     assert audited.details["folds"][0]["mae_picked_on_test"] < 0.95 * audited.means["mae"]
     assert audited.predictions.equals(plain.predictions)
+
+
+@pytest.mark.parametrize("method", ["KNN", "WGA", "PGA"])
+def test_a_shared_pass_gives_each_k_its_own_figures(demo, monkeypatch, method):
+    passes, votes = [], Neighborhood.votes
+    monkeypatch.setattr(Neighborhood, "votes", lambda *given: passes.append(1) or votes(*given))
+
+    def sweep(**options):
+        passes.clear()
+        models = (getattr(peerage, method)(k=k) for k in (3, 10, 400))
+        runs = [evaluate(model, Holdout().cut(demo), audit=True, **options) for model in models]
+        return runs, len(passes)
+
+    (alone, many), (together, few) = sweep(), sweep(shared_k=[3, 10, 400])
+    assert many == 3 * few
+    for own, shared in zip(alone, together, strict=True):
+        # Rounding in the fitness may tip a user's search to the next genome.
+        assert shared.means["mae"] == pytest.approx(own.means["mae"], abs=2e-5)
+        leaks = [run.details["folds"][0]["mae_picked_on_test"] for run in (own, shared)]
+        assert leaks[0] == pytest.approx(leaks[1], abs=1e-5)
+        assert shared.means["runs_sharing_time"] == 3 and "runs_sharing_time" not in own.means

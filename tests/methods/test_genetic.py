@@ -73,8 +73,8 @@ def test_fitness_is_the_error_on_ratings_cut_from_the_training_part():
         ]
         for user in held.user_ids
     ]
-    blend = Blend(inner, "pearson", 4, Runtime(device="cpu"))
-    curves = blend.error_curves(held, torch.tensor(grid), (1, 5))
+    blend = Blend(inner, "pearson", [4], Runtime(device="cpu"))
+    (curves,) = blend.error_curves(held, torch.tensor(grid), (1, 5))
     np.testing.assert_allclose(curves.sum(dim=1), expected, atol=1e-4)
 
 

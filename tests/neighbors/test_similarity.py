@@ -3,7 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from peerage.neighbors.blocks import Comparison, compare_rows
+from peerage.neighbors import comparison as choosing
+from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import SIMILARITIES, jaccard, profiles_for
 from peerage.runtime import Runtime
@@ -18,7 +19,7 @@ def similarity_matrix(profiles, name, memory_gb=None, rows=None):
     prepared = profiles_for(name, SparseRows.by_user(ratings), ratings.scale)
     comparison = Comparison(prepared, lambda sums: [MEASURES[name](sums)])
     rows = torch.arange(ratings.n_users) if rows is None else rows
-    blocks = compare_rows(comparison, rows, Runtime(device="cpu", memory_gb=memory_gb), "test")
+    blocks = comparison.blocks(rows, Runtime(device="cpu", memory_gb=memory_gb), "test")
     return torch.cat([block.measures[0][:, : ratings.n_users].clone() for block in blocks])
 
 
@@ -76,3 +77,21 @@ def test_case_tenths_against_one_two_three_is_exactly_zero():
 def test_case_pearson_centres_on_the_shared_items():
     profiles = {"a": {"x": 5, "y": 3, "z": 1}, "b": {"x": 4, "y": 5}}
     assert similarity_matrix(profiles, "pearson")[0, 1] == -1
+
+
+@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("levels", [(1, 2, 3, 4, 5), (-9.95, -0.29, 0, 3.17, 7.33)])
+@pytest.mark.parametrize("density", [0.05, 0.9])
+def test_following_co_ratings_changes_no_bit(monkeypatch, name, levels, density):
+    profiles = random_profiles(0, users=300, items=60, levels=levels, density=density)
+    monkeypatch.setattr(choosing, "CO_RATING_COST", 10**9)
+    tiled = similarity_matrix(profiles, name)
+    monkeypatch.setattr(choosing, "CO_RATING_COST", 0)
+    assert torch.equal(similarity_matrix(profiles, name, memory_gb=5e-3), tiled)
+
+
+def test_lossy_matrix_products_do_not_reach_the_sums():
+    profiles = random_profiles(0, users=200, items=40, levels=(-9.95, 3.17, 7.33), density=0.9)
+    exact = similarity_matrix(profiles, "pearson")
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(similarity_matrix(profiles, "pearson"), exact)

@@ -3,7 +3,15 @@ import math
 import pytest
 import torch
 
-from peerage.optim.genetic import GeneticAlgorithm, cross, decode, mutate, select, selection_odds
+from peerage.optim.genetic import (
+    GeneticAlgorithm,
+    cross,
+    decode,
+    flip_patterns,
+    mutate,
+    select,
+    selection_odds,
+)
 
 
 @pytest.fixture
@@ -16,24 +24,30 @@ def algorithm(**changes):
     return GeneticAlgorithm(**paper | {"sharpness": lambda n: 1 / math.log(1 + n)} | changes)
 
 
+def bits_of(genomes):
+    return (genomes[..., None] >> torch.arange(12) & 1).bool()
+
+
 def test_decoding_follows_the_papers_formula(generator):
-    genomes = torch.rand(50, 12, generator=generator) < 0.5
-    expected = [sum(2**j * bit for j, bit in enumerate(row)) / 4095 for row in genomes.tolist()]
-    assert decode(genomes).tolist() == pytest.approx(expected)
+    genomes = torch.randint(4096, (50,), generator=generator)
+    expected = [
+        sum(2**j * bit for j, bit in enumerate(row)) / 4095 for row in bits_of(genomes).tolist()
+    ]
+    assert decode(genomes, 12).tolist() == pytest.approx(expected)
 
 
 def test_parents_are_drawn_with_the_papers_probabilities(generator):
     costs = [0.7, 0.9, 0.8, 0.75]
     odds = [math.exp(-(cost - 0.7) / (0.9 - 0.7) / math.log(1 + 3)) for cost in costs]
-    genomes = torch.eye(4, dtype=torch.bool).repeat(20_000, 1, 1)
+    genomes = torch.arange(4).repeat(20_000, 1)
     actual = selection_odds(torch.tensor(costs).repeat(20_000, 1), 1 / math.log(1 + 3))
-    shares = select(genomes, actual, generator).float().mean(dim=(0, 1))
+    shares = select(genomes, actual, generator).flatten().bincount() / genomes.numel()
     assert shares.tolist() == pytest.approx([odd / sum(odds) for odd in odds], abs=0.006)
 
 
 def test_crossover_swaps_tails_at_one_point(generator):
-    parents = torch.tensor([[False] * 12, [True] * 12, [True] * 12]).repeat(10_000, 1, 1)
-    first, second, unmated = cross(parents, 0.45, generator).unbind(dim=1)
+    parents = torch.tensor([0, 4095, 4095], dtype=torch.int32).repeat(10_000, 1)
+    first, second, unmated = bits_of(cross(parents, 12, 0.45, generator)).unbind(dim=1)
     assert torch.equal(first, ~second) and unmated.all()
     assert (first.int().diff() >= 0).all()
     assert set(first.sum(dim=1).tolist()) == set(range(12))
@@ -41,9 +55,13 @@ def test_crossover_swaps_tails_at_one_point(generator):
 
 
 @pytest.mark.parametrize("rate", [0, 0.1, 1])
-def test_every_bit_mutates_at_the_rate(generator, rate):
-    flipped = mutate(torch.zeros(30_000, 12, dtype=torch.bool), rate, generator)
-    assert flipped.float().mean(dim=0).tolist() == pytest.approx([rate] * 12, abs=0.007)
+def test_every_bit_mutates_alone_at_the_rate(generator, rate):
+    genomes = torch.zeros(30_000, dtype=torch.int32)
+    flipped = bits_of(mutate(genomes, 11, flip_patterns(rate, "cpu"), generator)).float()
+    together = flipped.T @ flipped / len(flipped)
+    expected = torch.full((11, 11), float(rate**2)).fill_diagonal_(rate)
+    torch.testing.assert_close(together[:11, :11], expected, atol=0.007, rtol=0)
+    assert together[11, 11] == 0
 
 
 def test_each_population_finds_its_own_optimum_and_never_loses_its_best(generator):

@@ -43,6 +43,11 @@ class Job(Runtime):
     # Only the experiments set these.
     audit: bool = False
     skip_unsuited: bool = False
+    shared_k: tuple[PositiveInt, ...] = ()
+
+    @property
+    def needs_own_fit(self) -> bool:
+        return bool(self.tune or self.save or self.ranking or self.list_lengths)
 
 
 def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | None:
@@ -67,7 +72,9 @@ def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | 
     try:
         with watching_memory(usage):
             extras = job.model_dump(include={"ranking", "list_lengths", "audit"})
-            evaluation = evaluate(model, folds, **extras)
+            evaluation = evaluate(
+                model, folds, shared_k=() if job.needs_own_fit else job.shared_k, **extras
+            )
     except MissingSideData as error:
         if not job.skip_unsuited:
             raise

@@ -1,7 +1,7 @@
 """What a report draws beyond the metrics: errors by activity, and each family's own picture."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
+from peerage.evaluation.sharing import Pass, SharedFit
 from peerage.methods.genetic import PGA
 from peerage.model.fitted import Fitted
 from peerage.neighbors.blend import Blend
@@ -47,10 +48,16 @@ def mae_with_weights_picked_on_test(fitted: Fitted, test: Ratings, errors: Tenso
         return None
     test = test.to(fitted.runtime.device)
     known = torch.logical_and(*fitted.known(test.users, test.items))
-    blend = Blend(train, method.similarity, method.k, fitted.runtime)
     grid = torch.linspace(0, 1, AUDIT_GRID, device=known.device)
-    curves = blend.error_curves(test.select(known), grid, train.scale).sum(dim=1)
-    return (curves.amin(dim=1).sum().item() + errors[~known.cpu()].sum().item()) / len(test)
+
+    def least_errors(ks: Sequence[int]) -> list[float]:
+        blend = Blend(train, method.similarity, ks, fitted.runtime)
+        curves = blend.error_curves(test.select(known), grid, train.scale).sum(dim=2)
+        return curves.amin(dim=2).sum(dim=1).tolist()
+
+    shared = fitted.shared if isinstance(fitted, SharedFit) else Pass((method.k,))
+    least = shared.once("audit", least_errors)[method.k]
+    return (least + errors[~known.cpu()].sum().item()) / len(test)
 
 
 @contextmanager

@@ -16,10 +16,12 @@ from peerage.data.splits import Fold
 from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
 from peerage.evaluation.details import fold_details, mae_with_weights_picked_on_test
 from peerage.evaluation.ranking import ranking_scores
-from peerage.model.fitted import Source
+from peerage.evaluation.sharing import SharedFit
+from peerage.model.fitted import Fitted, Source
 from peerage.model.frames import prediction_frame
 from peerage.model.model import Model, warn_if_mostly_unknown
 from peerage.neighbors.rows import SparseRows
+from peerage.runtime import Runtime
 
 Scores = dict[str, float]
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
@@ -50,22 +52,30 @@ class Extras:
     audit: bool = False  # PGA's error if its weights were picked on the test ratings
 
 
-def evaluate(model: Model, folds: Iterable[Fold], **extras: Any) -> Evaluation:
-    """Score a model on every fold. It is left fitted on the last. See `Extras` for the options."""
+def evaluate(
+    model: Model, folds: Iterable[Fold], *, shared_k: Sequence[int] = (), **extras: Any
+) -> Evaluation:
+    """Score a model on every fold. It is left fitted on the last. See `Extras` for the options.
+
+    `shared_k` keeps the test predictions for those values of k for the next calls. It fits
+    nothing that could be saved or asked for lists, and leaves the model as it was.
+    """
     wanted, digest = Extras(**extras), hashlib.sha256()
     scores, frames, curves, details, chosen = [], [], [], [], []
     for number, (train, test) in enumerate(folds):
-        digest.update((train.digest() + (test.digest() if test else "")).encode())
-        started = _clock(model)
-        model.fit(train)
-        scores.append({"fit_seconds": _clock(model) - started})
+        fold = train.digest() + (test.digest() if test else "")
+        digest.update(fold.encode())
+        started = _clock(model.runtime)
+        shared = SharedFit.of(model.method, train, fold, shared_k, model.runtime)
+        fitted = shared or model.fit(train).fitted
+        scores.append({"fit_seconds": _clock(model.runtime) - started})
         chosen += [model.chosen] * bool(model.chosen)
-        curves += [{"fold": number, **row} for row in model.state.get("training", [])]
-        if (agreement := model.state.get("sentiment_agreement")) is not None:
+        curves += [{"fold": number, **row} for row in fitted.state.get("training", [])]
+        if (agreement := fitted.state.get("sentiment_agreement")) is not None:
             scores[-1]["sentiment_agreement"] = agreement
         if test is not None:
-            measured, frame, drawn = _test(model, test, wanted)
-            scores[-1] = measured | scores[-1]
+            measured, frame, drawn = _test(fitted, test, wanted)
+            scores[-1] = measured | scores[-1] | (shared.timings if shared else {})
             frame.insert(0, "fold", number)
             frames.append(frame)
             details.append(drawn)
@@ -75,12 +85,12 @@ def evaluate(model: Model, folds: Iterable[Fold], **extras: Any) -> Evaluation:
 
 
 def _test(
-    model: Model, test: Ratings, wanted: Extras
+    fitted: Fitted, test: Ratings, wanted: Extras
 ) -> tuple[Scores, pd.DataFrame, dict[str, Any]]:
-    fitted, started = model.fitted, _clock(model)
-    times = None if test.timestamps is None else test.timestamps.to(model.runtime.device)
+    started = _clock(fitted.runtime)
+    times = None if test.timestamps is None else test.timestamps.to(fitted.runtime.device)
     answers = fitted.answer(*fitted.train.locate(test), times)
-    seconds = _clock(model) - started
+    seconds = _clock(fitted.runtime) - started
     warn_if_mostly_unknown(answers.sources)
     values, ratings = answers.values.cpu(), test.values.cpu()
     scores = _accuracy(fitted.train, test, values, answers.sources.cpu())
@@ -126,7 +136,7 @@ def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tenso
     return {name: score.item() for name, score in scores.items()}
 
 
-def _clock(model: Model) -> float:
-    if not model.runtime.on_cpu:
-        torch.cuda.synchronize(model.runtime.device)
+def _clock(runtime: Runtime) -> float:
+    if not runtime.on_cpu:
+        torch.cuda.synchronize(runtime.device)
     return time.perf_counter()

@@ -12,9 +12,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from peerage.learned.spectral import damped, main_directions
-from peerage.neighbors.blocks import FLOAT
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import Runtime, progress, spans
+from peerage.runtime import FLOAT, Runtime, progress, spans
 
 TRAITS, TRAIT_RIDGE, ACTIVITY_WEIGHT = 64, 3.0, 0.3
 ITEM_DAMPING, START_DAMPING = 0.25, 20

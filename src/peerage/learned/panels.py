@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from peerage.neighbors.blocks import Comparison, pairs_by_block
+from peerage.neighbors.comparison import Comparison
+from peerage.neighbors.neighborhood import polls
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import cosine, jaccard, overlap
 from peerage.neighbors.sums import Profiles, Sums
@@ -55,7 +56,7 @@ class Neighbors:
         entries = residuals.with_values(torch.arange(len(residuals.rows), device=traits.device))
         self._row_of = residuals.columns if of_items else residuals.rows
         by_item = entries.transposed()
-        self._voters = Voters(entries if of_items else by_item, k, runtime)
+        self._voters = Voters(entries if of_items else by_item, k, torch.relu, runtime)
         rounded = (residuals.values * RESIDUAL_STEPS).round() / RESIDUAL_STEPS
         own = by_item if of_items else entries
         profiles = Profiles(own.with_values(rounded[own.values]), 1, centered=False)
@@ -63,23 +64,20 @@ class Neighbors:
         self._sizes, self.seats = profiles.sizes, k
 
     def ballots(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[Ballots]:
-        rows, order = (items if self._of_items else users).sort(stable=True)
-        columns, wanted = (users if self._of_items else items)[order], rows.unique_consecutive()
-        shortlists = self._voters.shortlists_pay(len(wanted), columns)
-        blocks = self._comparison.blocks(wanted, self._runtime, "finding neighbours")
-        for block, run, places in pairs_by_block(blocks, rows):
-            scores, shared = block.measures
-            for pairs, affinities, entries in self._voters.choose(
-                scores, torch.relu, places, columns[run], shortlists=shortlists
-            ):
+        rows, columns = (items, users) if self._of_items else (users, items)
+        for poll in polls(
+            self._comparison, self._voters, rows, columns, self._runtime, "finding neighbours"
+        ):
+            shared = poll.block.measures[1]
+            for _, chosen, affinities, entries in poll.chosen:
                 missing = (0, self.seats - entries.size(1))
                 affinities, entries = (
                     torch.nn.functional.pad(t, missing) for t in (affinities, entries)
                 )
-                others = self._row_of.take(entries)
-                n = shared.take(others + places[pairs, None] * shared.size(1))
-                features = self._features(rows[run][pairs], others, affinities, n)
-                yield Ballots(order[run][pairs], entries.masked_fill(affinities == 0, -1), features)
+                pairs, others = poll.pairs[chosen], self._row_of.take(entries)
+                n = shared.take(others + poll.places[chosen, None] * shared.size(1))
+                features = self._features(rows[pairs], others, affinities, n)
+                yield Ballots(pairs, entries.masked_fill(affinities == 0, -1), features)
 
     def _features(self, rows: Tensor, others: Tensor, affinities: Tensor, n: Tensor) -> Tensor:
         """(C,), and (C, K) each -> (C, K, D)."""

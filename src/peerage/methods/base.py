@@ -1,10 +1,9 @@
 """What a method must provide. Ids, fallbacks, clipping and saving are added outside it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
@@ -28,13 +27,9 @@ class Prediction(NamedTuple):
     margins: Tensor | None = None  # Half the width of each interval.
 
     @classmethod
-    def gather(cls, pairs: Tensor, parts: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "Prediction":
-        """Put together parts of (positions, values, answered) that cover `pairs`."""
-        values = torch.empty_like(pairs, dtype=torch.float32)
-        answered = torch.empty_like(pairs, dtype=torch.bool)
-        for positions, part_values, part_answered in parts:
-            values[positions], answered[positions] = part_values.flatten(), part_answered.flatten()
-        return cls(values, answered)
+    def each(cls, values: Tensor, answered: Tensor) -> list["Prediction"]:
+        """One for each column. (P, K), (P, K)."""
+        return [cls(*column) for column in zip(values.T, answered.T, strict=True)]
 
 
 class Predictor(Protocol):
@@ -102,6 +97,26 @@ class Explainer(Protocol):
 class HasNeighborhoods(Protocol):
     def neighborhoods(self, users: Tensor) -> Tensor:
         """The k users whom each sorted user heeds most, best first, then -1. (B,) -> (B, K)."""
+        ...
+
+
+@runtime_checkable
+class SharesK(Protocol):
+    """A method for which one pass can serve several values of its `k`."""
+
+    k: int
+
+    def fit_each(self, train: Ratings, ks: Sequence[int], runtime: Runtime) -> list[State]: ...
+
+    def predict_each(
+        self,
+        train: Ratings,
+        states: Mapping[int, State],
+        users: Tensor,
+        items: Tensor,
+        runtime: Runtime,
+    ) -> list[Prediction]:
+        """For each k and its state."""
         ...
 
 

@@ -32,7 +32,7 @@ class BertCF(Method):
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> ItemNeighbors:
         matrix, comparison = SparseRows.by_user(train), VectorComparison(state["embeddings"])
-        return ItemNeighbors(Neighborhood(matrix.transposed(), comparison, self.k, runtime))
+        return ItemNeighbors(Neighborhood(matrix.transposed(), comparison, [self.k], runtime))
 
     def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
         return state

@@ -13,7 +13,7 @@ from peerage.neighbors.groups import Groups, GroupVotes, acquainted, best_group
 from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
-from peerage.neighbors.voting import Votes
+from peerage.neighbors.votes import Votes
 from peerage.runtime import Runtime
 
 COMMON_MEASURES = ("early_adopter", "niche_access", "heavy_access")
@@ -62,10 +62,18 @@ class GroupMethod(Method):
 
     def _pick(self, expertise: Expertise, learned: State, users: Tensor, k: int) -> Groups:
         pool = self._pool(expertise)
-        blocks = (
-            expertise.with_everyone(users) if pool is None else expertise.with_pool(users, pool)
-        )
-        return Groups.joined(best_group(pairs, self._score(pairs, learned), k) for pairs in blocks)
+
+        def work(own: Tensor) -> Groups:
+            blocks = (
+                expertise.with_acquaintances(users[own])
+                if pool is None
+                else expertise.with_pool(users[own], pool)
+            )
+            return Groups.in_order(
+                (pairs.users, best_group(pairs, self._score(pairs, learned), k)) for pairs in blocks
+            )
+
+        return Groups(*expertise.runtime.shared_out(users, work))
 
     def _learn(self, train: Ratings, runtime: Runtime) -> State:
         return {}

@@ -1,6 +1,7 @@
 """`wga` and `pga` (Lee, 2018): a genetic algorithm tunes w in S^w * J^(1 - w)."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import torch
@@ -9,13 +10,12 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
-from peerage.methods.base import Method, State
+from peerage.methods.base import Method, Prediction, State
 from peerage.methods.knn import UserNeighbors
-from peerage.neighbors.blend import Blend, weighted_by
-from peerage.neighbors.blocks import FLOAT
+from peerage.neighbors.blend import Blend
 from peerage.neighbors.similarity import SimilarityName
 from peerage.optim.genetic import Evolved, GeneticAlgorithm
-from peerage.runtime import Runtime
+from peerage.runtime import FLOAT, Runtime
 from peerage.settings import Fraction, Probability
 
 # With nothing to validate on, S and J count alike.
@@ -68,38 +68,60 @@ class WGA(Method):
     stop_mae: NonNegativeFloat | None = None
 
     def fit(self, train: Ratings, runtime: Runtime) -> State:
+        return self.fit_each(train, [self.k], runtime)[0]
+
+    def fit_each(self, train: Ratings, ks: Sequence[int], runtime: Runtime) -> list[State]:
         inner, held = hold_out(train, self.validation, runtime.seed)
         if len(held) == 0:
             even = train.values.new_tensor(EVEN_WEIGHT)
-            return {"shared_weight": even, "weights": even.repeat(train.n_users)}
+            return [{"shared_weight": even, "weights": even.repeat(train.n_users)} for _ in ks]
         automatic = FINE_GRID if len(held) < FEW_RATINGS else COARSE_GRID
         points = automatic if self.grid == "auto" else self.grid or 2**self.bits
-        runtime.require(self._bytes_per_user(points) * train.n_users, "the genetic search")
+        per_user = self._bytes_per_user(points * len(ks))
+        runtime.require(per_user * train.n_users, "the genetic search")
         grid = torch.linspace(0, 1, points, device=train.values.device)
-        errors = Blend(inner, self.similarity, self.k, runtime).error_curves(
-            held, grid, train.scale
-        )
-        curve = (errors.sum(dim=(0, 1), dtype=torch.float64) / len(held)).float()
-        generator = runtime.generator()
-        shared = self._search(curve[None], generator)
-        state = {
-            "shared_weight": shared.best[0],
-            "weights": shared.best.repeat(train.n_users),
-            "validation_mae": curve,
-            "history": shared.history,
-        }
-        return self._personalize(state, errors, held.counts[0], generator)
+        curves = Blend(inner, self.similarity, ks, runtime).error_curves(held, grid, train.scale)
+        return [self._evolved(errors, held, runtime.generator()) for errors in curves]
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> UserNeighbors:
-        blend = Blend(train, self.similarity, self.k, runtime)
-        return UserNeighbors(blend.neighborhood, weighted_by(state["weights"]))
+        return self._neighbors(train, {self.k: state}, runtime)
+
+    def predict_each(
+        self,
+        train: Ratings,
+        states: Mapping[int, State],
+        users: Tensor,
+        items: Tensor,
+        runtime: Runtime,
+    ) -> list[Prediction]:
+        return self._neighbors(train, states, runtime).predict_each(users, items)
 
     def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
         shared = state["shared_weight"].expand(len(users))
         return state | {"weights": torch.cat([state["weights"], shared])}
 
+    def _neighbors(
+        self, train: Ratings, states: Mapping[int, State], runtime: Runtime
+    ) -> UserNeighbors:
+        mixes = torch.stack([state["weights"] for state in states.values()], dim=1)
+        return UserNeighbors(
+            Blend(train, self.similarity, list(states), runtime).neighborhood, mixes
+        )
+
+    def _evolved(self, errors: Tensor, held: Ratings, generator: torch.Generator) -> State:
+        """From the summed errors on `held`. (U, 2, W)."""
+        curve = (errors.sum(dim=(0, 1), dtype=torch.float64) / len(held)).float()
+        shared = self._search(curve[None], generator)
+        state = {
+            "shared_weight": shared.best[0],
+            "weights": shared.best.repeat(held.n_users),
+            "validation_mae": curve,
+            "history": shared.history,
+        }
+        return self._personalize(state, errors, held.counts[0], generator)
+
     def _bytes_per_user(self, points: int) -> int:
-        return 2 * FLOAT * points
+        return 4 * FLOAT * points
 
     def _personalize(
         self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator
@@ -136,7 +158,7 @@ class PGA(WGA):
     shrinkage: NonNegativeFloat | Literal["auto"] = "auto"
 
     def _bytes_per_user(self, points: int) -> int:
-        return 6 * FLOAT * points + self.population * (self.bits + FLOAT)
+        return 6 * FLOAT * points + 2 * FLOAT * self.population
 
     def _personalize(
         self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator

@@ -1,5 +1,6 @@
 """`knn`: the k most similar users who rated the item, or items that the user rated."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import PositiveInt
@@ -7,8 +8,8 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Part, Prediction, Predictor, State, vote_parts
-from peerage.neighbors.blocks import Comparison
-from peerage.neighbors.neighborhood import Neighborhood, Rankings, as_measured
+from peerage.neighbors.comparison import Comparison
+from peerage.neighbors.neighborhood import Neighborhood
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
 from peerage.neighbors.sums import Sums
@@ -18,16 +19,19 @@ from peerage.runtime import Runtime
 @dataclass(frozen=True)
 class UserNeighbors:
     neighborhood: Neighborhood
-    ranking: Rankings = as_measured
+    mixes: Tensor | None = None  # (U, K), each user's w under each k
+
+    def predict_each(self, users: Tensor, items: Tensor) -> list[Prediction]:
+        return Prediction.each(*self.neighborhood.predict(users, items, self.mixes))
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        return Prediction.gather(users, self.neighborhood.predict(users, items, self.ranking))
+        return self.predict_each(users, items)[0]
 
     def neighborhoods(self, users: Tensor) -> Tensor:
-        return self.neighborhood.nearest(users, self.ranking)
+        return self.neighborhood.nearest(users, self.mixes)
 
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:
-        votes = vote_parts("neighbor", "user", *self.neighborhood.voters(user, item, self.ranking))
+        votes = vote_parts("neighbor", "user", *self.neighborhood.voters(user, item, self.mixes))
         return [Part("user's mean", self.neighborhood.means[user].item()), *votes]
 
 
@@ -35,8 +39,11 @@ class UserNeighbors:
 class ItemNeighbors:
     neighborhood: Neighborhood
 
+    def predict_each(self, users: Tensor, items: Tensor) -> list[Prediction]:
+        return Prediction.each(*self.neighborhood.predict(items, users))
+
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        return Prediction.gather(items, self.neighborhood.predict(items, users))
+        return self.predict_each(users, items)[0]
 
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:
         votes = vote_parts("similar item", "item", *self.neighborhood.voters(item, user))
@@ -52,14 +59,32 @@ class KNN(Method):
     item_based: bool = False
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
-        matrix = SparseRows.by_user(train)
-        matrix = matrix.transposed() if self.item_based else matrix
-        comparison = Comparison(profiles_for(self.similarity, matrix, train.scale), self._measure)
-        neighborhood = Neighborhood(matrix, comparison, self.k, runtime)
-        return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
+        return self._neighbors(train, [self.k], runtime)
+
+    def fit_each(self, train: Ratings, ks: Sequence[int], runtime: Runtime) -> list[State]:
+        return [{} for _ in ks]
+
+    def predict_each(
+        self,
+        train: Ratings,
+        states: Mapping[int, State],
+        users: Tensor,
+        items: Tensor,
+        runtime: Runtime,
+    ) -> list[Prediction]:
+        return self._neighbors(train, list(states), runtime).predict_each(users, items)
 
     def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
         return state
+
+    def _neighbors(
+        self, train: Ratings, ks: Sequence[int], runtime: Runtime
+    ) -> UserNeighbors | ItemNeighbors:
+        matrix = SparseRows.by_user(train)
+        matrix = matrix.transposed() if self.item_based else matrix
+        comparison = Comparison(profiles_for(self.similarity, matrix, train.scale), self._measure)
+        neighborhood = Neighborhood(matrix, comparison, ks, runtime)
+        return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
 
     def _measure(self, sums: Sums) -> list[Tensor]:
         similarity = SIMILARITIES[self.similarity](sums)

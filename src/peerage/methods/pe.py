@@ -101,13 +101,13 @@ class PE(GroupMethod):
         """The MAE on `held` of the groups that each row of weights picks. (S, F)."""
         k = min(self.k, expertise.train.n_users)
         picked = [
-            [best_group(pairs, _scores(pairs, row), k) for row in weights]
-            for pairs in expertise.with_everyone(users)
+            [(pairs.users, best_group(pairs, _scores(pairs, row), k)) for row in weights]
+            for pairs in expertise.with_acquaintances(users)
         ]
         votes = GroupVotes(expertise.matrix, expertise.runtime)
         rows = torch.searchsorted(users, held.users)
         for parts in zip(*picked, strict=True):
-            shifts = votes.vote(Groups.joined(parts), rows, held.items).nan_to_num()
+            shifts = votes.vote(Groups.in_order(parts), rows, held.items).nan_to_num()
             predictions = (votes.means[held.users] + shifts).clamp(*expertise.train.scale)
             yield (predictions - held.values).abs().double().mean()
 

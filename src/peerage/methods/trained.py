@@ -38,8 +38,8 @@ class NetworkPredictor:
         order = items.argsort(stable=True)
         parts = (part.split(self.batch_size) for part in self.inputs(users[order], items[order]))
         values = torch.cat([self.network(*batch) for batch in zip(*parts, strict=True)])
-        answered = torch.ones_like(users, dtype=torch.bool)
-        return Prediction.gather(users, [(order, values, answered)])
+        values = torch.empty_like(values).index_copy_(0, order, values)
+        return Prediction(values, torch.ones_like(users, dtype=torch.bool))
 
 
 class FactorPredictor(NetworkPredictor):

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.neighbors.blocks import CPU_TILE, FLOAT
 from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.tiles import CPU_TILE
 from peerage.neighbors.topk import top_k
-from peerage.runtime import Runtime, spans
+from peerage.runtime import FLOAT, Runtime, spans
 
 HEAD_ITEMS = 4096
 MATRICES_ALIVE = 3

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from peerage.neighbors.blocks import FLOAT
 from peerage.neighbors.pairs import NOBODY, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
-from peerage.neighbors.voting import weighted_average
-from peerage.runtime import Runtime, spans
+from peerage.neighbors.votes import weighted_average
+from peerage.runtime import FLOAT, Runtime, spans
 
 BYTES_PER_VOTE = 40
 
@@ -26,6 +25,13 @@ class Groups(NamedTuple):
     @classmethod
     def joined(cls, parts: Iterable["Groups"]) -> "Groups":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    @classmethod
+    def in_order(cls, parts: Iterable[tuple[Tensor, "Groups"]]) -> "Groups":
+        """From blocks of users, in any order, and their groups."""
+        users, groups = zip(*parts, strict=True)
+        order = torch.cat(users).argsort()
+        return cls(*(part[order] for part in cls.joined(groups)))
 
 
 def best_group(pairs: Pairs, scores: Tensor, k: int) -> Groups:

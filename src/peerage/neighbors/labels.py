@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.neighbors.blocks import FLOAT
 from peerage.neighbors.groups import GroupVotes
 from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import sum_runs
 from peerage.neighbors.topk import top_k
 from peerage.optim.swaps import search_groups
+from peerage.runtime import FLOAT
 
 # Weights and deviations are rounded to these steps, so that every running sum is exact in float32
 # for groups of up to 64, and a swap that changes nothing never looks like a gain.

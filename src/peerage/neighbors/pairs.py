@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
-from peerage.neighbors.blocks import FLOAT, Comparison, compare_rows, padded_width
+from peerage.neighbors.blocks import Block, padded_width
+from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.expertise import PAIR_MEASURES, common_access, own_measures, unknown_access
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import overlap, pearson, profiles_for
-from peerage.runtime import Runtime, spans
+from peerage.runtime import FLOAT, Runtime, spans
 
 NOBODY = -1
 MOMENT_USERS = 128
@@ -88,12 +89,21 @@ class Expertise:
 
     def with_everyone(self, users: Tensor) -> Iterator[Pairs]:
         """Blocks of the sorted users, each against all users in order, and some padding."""
-        others = torch.arange(padded_width(self.train.n_users), device=users.device)
-        others[self.train.n_users :] = NOBODY
-        for rows, measures in compare_rows(self._comparison, users, self.runtime, "comparing"):
-            wanted = torch.isin(rows, users).nonzero().squeeze(1)
-            for span in self._spans(len(wanted), len(others)):
-                yield Pairs(self, rows, others, *measures).rows(wanted[span])
+        return self._pairs(self._comparison.blocks(users, self.runtime, "comparing"), users)
+
+    def with_acquaintances(self, users: Tensor) -> Iterator[Pairs]:
+        """Blocks of the sorted users, in any order, each against all who share an item at least."""
+        return self._pairs(self._comparison.acquaintances(users, self.runtime, "comparing"), users)
+
+    def _pairs(self, blocks: Iterator[Block], users: Tensor) -> Iterator[Pairs]:
+        everyone = torch.arange(padded_width(self.train.n_users), device=users.device)
+        everyone[self.train.n_users :] = NOBODY
+        for rows, measures, others in blocks:
+            pairs = Pairs(self, rows, everyone if others is None else others, *measures)
+            found = users[torch.searchsorted(users, rows).clamp_max_(len(users) - 1)]
+            wanted = (found == rows).nonzero().squeeze(1)
+            for span in self._spans(len(wanted), pairs.shared.size(1)):
+                yield pairs.rows(span if len(wanted) == len(rows) else wanted[span])
 
     def with_pool(self, users: Tensor, pool: Tensor) -> Iterator[Pairs]:
         """Blocks of users against a small pool. Measures are symmetric, so the pool's rows do."""

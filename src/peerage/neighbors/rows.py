@@ -53,15 +53,45 @@ class SparseRows:
         """Each row's mean, or 0 for an empty row. (R,)."""
         return (sum_runs(self.values.double(), self.counts) / self.counts.clamp_min(1)).float()
 
+    @cached_property
+    def column_counts(self) -> Tensor:
+        return self.columns.bincount(minlength=self.n_columns)
+
+    @property
+    def places(self) -> Tensor:
+        """Each entry's place in its row. (N,)."""
+        return torch.arange(len(self.rows), device=self.rows.device).sub_(self.spread(self.offsets))
+
+    def spread(self, per_row: Tensor) -> Tensor:
+        """Give each entry its row's value. (R,) -> (N,)."""
+        return per_row.index_select(0, self.rows)
+
+    def totals(self, per_column: Tensor) -> Tensor:
+        """The sum of whole numbers over each row's columns. (C,) -> (R,)."""
+        running = per_column.index_select(0, self.columns).cumsum(0)
+        return torch.nn.functional.pad(running, (1, 0))[self.offsets].diff()
+
+    def packed(self, values: Tensor, fill: float, width: int) -> Tensor:
+        """A value for each entry, side by side from the left. (N,) -> (R, width)."""
+        cells = self.places.add_(self.rows, alpha=width)
+        return (
+            values.new_full([self.n_rows * width], fill)
+            .index_copy_(0, cells, values)
+            .view(-1, width)
+        )
+
     def with_values(self, values: Tensor) -> "SparseRows":
-        return replace(self, values=values)
+        matrix = replace(self, values=values)
+        known = {name: value for name, value in vars(self).items() if name in ("counts", "offsets")}
+        vars(matrix).update(known)
+        return matrix
 
     def pattern(self) -> "SparseRows":
         """1 wherever there is an entry."""
         return self.with_values(torch.ones_like(self.values))
 
     def centered(self) -> "SparseRows":
-        return self.with_values(self.values - self.means[self.rows])
+        return self.with_values(self.values - self.spread(self.means))
 
     def transposed(self) -> "SparseRows":
         order = self.columns.int().argsort(stable=True)

@@ -1,14 +1,14 @@
-"""Similarities from co-rating sums. Each is symmetric, (V, T), and 0 where it is undefined."""
+"""Similarities from co-rating sums. Each is symmetric, and 0 where it is undefined."""
 
 from collections.abc import Callable
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.sums import Profiles, Sums
 
-Measure = Callable[[Sums], Tensor]
 SimilarityName = Literal["pearson", "cosine", "msd"]
 
 # A spread under this share of its mean square is rounding error: the ratings are constant.
@@ -19,7 +19,7 @@ def pearson(sums: Sums) -> Tensor:
     """Correlation over the shared columns, centred on their own means."""
     n, x, y = sums.n, sums.x(), sums.y()
     covariance = sums.xy().mul_(n).addcmul_(x, y, value=-1)
-    return _over_root(covariance, _spread(n, x, sums.xx()).mul_(_spread(n, y, sums.yy())))
+    return _over_root(covariance, _spread(sums, x, sums.xx()).mul_(_spread(sums, y, sums.yy())))
 
 
 def cosine(sums: Sums) -> Tensor:
@@ -36,7 +36,8 @@ def msd(sums: Sums) -> Tensor:
 
 def jaccard(sums: Sums) -> Tensor:
     """|A and B| / |A or B|."""
-    return sums.n / (sums.x_sizes + sums.y_sizes).sub_(sums.n).clamp_min_(1)
+    union = (sums.x_sizes.clamp_min(1) + sums.y_sizes).sub_(sums.n)
+    return torch.div(sums.n, union, out=union)
 
 
 def overlap(sums: Sums) -> Tensor:
@@ -44,19 +45,23 @@ def overlap(sums: Sums) -> Tensor:
     return sums.n.clone()
 
 
-def _spread(n: Tensor, total: Tensor, squares: Tensor) -> Tensor:
-    """n^2 times the variance, or exactly 0 for constant ratings. Uses up `squares`."""
-    spread = squares.mul_(n).addcmul(total, total, value=-1)
-    return spread.mul_(squares.mul_(ROUNDING).lt_(spread))
+def _spread(sums: Sums, total: Tensor, squares: Tensor) -> Tensor:
+    """n^2 times the variance, or exactly 0 for constant ratings. Uses up both tensors."""
+    spread = squares.mul_(sums.n).sub_(total.mul_(total))
+    return spread if sums.exact else spread.mul_(total.mul_(ROUNDING).lt_(spread))
 
 
 def _over_root(product: Tensor, squared_norm: Tensor) -> Tensor:
     """product / sqrt(squared_norm). Dividing before the root keeps equal fractions equal."""
-    ratio = product.square().div_(squared_norm).nan_to_num_(0, 0, 0).clamp_max_(1)
-    return ratio.sqrt_().copysign_(product)
+    ratio = torch.div(product * product, squared_norm, out=squared_norm)
+    return ratio.nan_to_num_(0, 0, 0).clamp_(0, 1).sqrt_().mul_(product.sign_())
 
 
-SIMILARITIES: dict[SimilarityName, Measure] = {"pearson": pearson, "cosine": cosine, "msd": msd}
+SIMILARITIES: dict[SimilarityName, Callable[[Sums], Tensor]] = {
+    "pearson": pearson,
+    "cosine": cosine,
+    "msd": msd,
+}
 
 
 def profiles_for(name: SimilarityName, matrix: SparseRows, scale: tuple[float, float]) -> Profiles:

@@ -1,6 +1,7 @@
 """Sums over the columns that two rows share: the raw material of every similarity."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Protocol
 
@@ -9,9 +10,14 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from peerage.neighbors.rows import SparseRows
+from peerage.runtime import FLOAT, Runtime
 
 STEPS_PER_UNIT = (1, 2, 4, 10, 20, 100, 1000, 10_000)
 FINEST_STEPS = 2**20
+EXACT_BELOW = 2**24
+# From this density on, a dense product beats a sparse one.
+DENSE_ON_CPU, DENSE_ON_GPU = 0.3, 0.03
+DENSE_SHARE = 0.1
 
 
 def in_steps(values: Tensor) -> tuple[Tensor, float]:
@@ -23,11 +29,16 @@ def in_steps(values: Tensor) -> tuple[Tensor, float]:
     (tensor([ 1., 25.]), 10)
     """
     for steps in STEPS_PER_UNIT:
-        scaled = values * steps
-        if torch.allclose(scaled, scaled.round(), rtol=1e-6, atol=0):
-            return scaled.round(), steps
+        # A few ratings rule out most step sizes.
+        if _whole(values[:1000] * steps) and _whole(values * steps):
+            return (values * steps).round_(), steps
     finest = FINEST_STEPS / values.abs().max().item()
     return (values * finest).round(), finest
+
+
+def _whole(values: Tensor) -> bool:
+    rounded = values.round()
+    return torch.equal(values, rounded) or torch.allclose(values, rounded, rtol=1e-6, atol=0)
 
 
 class Profiles:
@@ -37,7 +48,7 @@ class Profiles:
         values, steps = in_steps(matrix.values)
         if centered:
             # A whole number near the mean: it spares float32 the cancellation, and stays exact.
-            values = values - matrix.with_values(values).means.round()[matrix.rows]
+            values = values - matrix.spread(matrix.with_values(values).means.round())
         largest = values.abs().max().item() if len(values) else 0
         shrink = 2.0 ** -math.ceil(math.log2(max(largest, 1)))
         self.matrix = matrix.with_values(values * shrink)
@@ -47,42 +58,59 @@ class Profiles:
         self.columns = matrix.columns.int()
         self.offsets = self.matrix.offsets.int()
         self.starts: list[int] = self.offsets.tolist()
+        # Sums of products of up to this many ratings are exact, in whatever order they are added.
+        most = int(matrix.counts.max())
+        self.exact_degree = sum(most * largest**degree < EXACT_BELOW for degree in (1, 2))
 
     @cached_property
     def by_column(self) -> SparseRows:
         return self.matrix.transposed()
 
-    def meet(self, rows: Tensor) -> "Meeting":
+    @cached_property
+    def dense_powers(self) -> tuple[Tensor, Tensor, Tensor]:
+        """(R, C) each."""
+        values = self.matrix.dense()
+        return self.matrix.pattern().dense(), values, values.square()
+
+    @cached_property
+    def co_ratings(self) -> Tensor:
+        """How many ratings there are in each row's columns. (R,)."""
+        return self.matrix.totals(self.matrix.column_counts)
+
+    def suit_dense_products(self, runtime: Runtime) -> bool:
+        cells = self.matrix.n_rows * self.matrix.n_columns
+        dense = len(self.columns) > (DENSE_ON_CPU if runtime.on_cpu else DENSE_ON_GPU) * cells
+        return dense and 3 * FLOAT * cells < DENSE_SHARE * runtime.budget and runtime.exact_products
+
+    def meet(self, rows: Tensor, *, dense: bool) -> "Meeting":
         """Make some rows (T,) ready to meet all others.
 
-        A lone row follows its own columns to the few rows that share them. Both ways add in column
-        order, so no sum depends on how the work was cut.
+        Each way adds in column order, or exactly, so no sum depends on how the work was cut.
         """
-        return LoneRow(self, rows) if len(rows) == 1 and rows.is_cpu else Tile(self, rows)
+        lone = len(rows) == 1 and rows.is_cpu
+        return LoneRow(self, rows) if lone else Tile(self, rows, dense=dense)
 
 
 class Meeting(Protocol):
-    sizes: Tensor  # (T,)
-
     def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
         """The sum of x^own_power y^other_power over shared columns. -> (V, T)."""
         ...
 
 
 class Tile:
-    """T rows as dense columns. `embedding_bag` is the sparse-by-dense product, and is as fast as a
-    dense product even on full matrices.
-    """
+    """T rows as dense columns. `embedding_bag` is the sparse-by-dense product."""
 
-    def __init__(self, profiles: Profiles, rows: Tensor) -> None:
+    def __init__(self, profiles: Profiles, rows: Tensor, *, dense: bool) -> None:
         taken = profiles.matrix.take(rows)
         values = taken.dense_columns()
         rated = taken.pattern().dense_columns()
         self._powers = rated, values, values.square()  # (C, T) each
-        self._profiles, self.sizes = profiles, profiles.sizes[rows]
+        self._profiles, self._dense = profiles, dense
 
     def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
         profiles = self._profiles
+        if self._dense and own_power + other_power <= profiles.exact_degree:
+            return profiles.dense_powers[other_power][others] @ self._powers[own_power]
         entries = slice(profiles.starts[others.start], profiles.starts[others.stop])
         weights = (None, profiles.matrix.values, profiles.squares)[other_power]
         return embedding_bag(
@@ -102,40 +130,48 @@ class LoneRow:
         own = profiles.matrix.take(row)
         met = profiles.by_column.take(own.columns)
         self._others, self._n_rows = met.columns, profiles.matrix.n_rows
-        self._x, self._y = own.values.index_select(0, met.rows), met.values
-        self.sizes = profiles.sizes[row]
+        self._x, self._y = met.spread(own.values), met.values
 
     def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
-        factors = [self._x] * own_power + [self._y] * other_power
-        terms = reduce(torch.mul, factors) if factors else self._x.new_ones(1).expand_as(self._x)
+        terms = products(self._x, own_power, self._y, other_power)
         return terms.new_zeros(self._n_rows).scatter_add_(0, self._others, terms)[others, None]
 
 
-class Sums:
-    """Sums over shared columns between T rows (x) and V others (y). Each is (V, T)."""
+def products(x: Tensor, own_power: int, y: Tensor, other_power: int) -> Tensor:
+    """x^own_power y^other_power. (E,), (E,) -> (E,)."""
+    factors = [x] * own_power + [y] * other_power
+    return reduce(torch.mul, factors) if factors else x.new_ones(1).expand_as(x)
 
-    def __init__(self, own: Meeting, profiles: Profiles, others: slice) -> None:
-        self._own, self._others = own, others
-        self.x_sizes = own.sizes  # (T,)
-        self.y_sizes = profiles.sizes[others, None]  # (V, 1)
-        self.span = profiles.span
+
+class Sums:
+    """Sums over the shared columns of pairs of rows, x and y. All broadcast to one shape."""
+
+    def __init__(
+        self,
+        total: Callable[[int, int], Tensor],
+        x_sizes: Tensor,
+        y_sizes: Tensor,
+        profiles: Profiles,
+    ) -> None:
+        self._total, self.x_sizes, self.y_sizes = total, x_sizes, y_sizes
+        self.span, self.exact = profiles.span, profiles.exact_degree == 2
 
     @cached_property
     def n(self) -> Tensor:
         """Shared by several measures, so never changed in place. The others are made afresh."""
-        return self._own.total(0, 0, self._others)
+        return self._total(0, 0)
 
     def x(self) -> Tensor:
-        return self._own.total(1, 0, self._others)
+        return self._total(1, 0)
 
     def xx(self) -> Tensor:
-        return self._own.total(2, 0, self._others)
+        return self._total(2, 0)
 
     def y(self) -> Tensor:
-        return self._own.total(0, 1, self._others)
+        return self._total(0, 1)
 
     def yy(self) -> Tensor:
-        return self._own.total(0, 2, self._others)
+        return self._total(0, 2)
 
     def xy(self) -> Tensor:
-        return self._own.total(1, 1, self._others)
+        return self._total(1, 1)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from peerage.neighbors.blocks import FLOAT, Block, padded_width
-from peerage.runtime import Runtime, progress
+from peerage.neighbors.blocks import Block, padded_width
+from peerage.neighbors.rows import SparseRows
+from peerage.runtime import FLOAT, Runtime, progress
 
 # Unit vectors in these steps have exact float32 products, whatever the block's size.
 STEPS = 2**11
@@ -20,10 +21,14 @@ class VectorComparison:
         rounded = (normalize(vectors) * STEPS).round() / STEPS
         self._vectors = pad(rounded, (0, 0, 0, padded_width(len(vectors)) - len(vectors)))
 
-    def blocks(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator[Block]:
+    def blocks(
+        self, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None = None
+    ) -> Iterator[Block]:
         size = runtime.block_size(4 * FLOAT * len(self._vectors), cache_mb=128)
         for own in progress(rows.split(size), label):
             yield Block(own, [(self._vectors[own] @ self._vectors.T).scatter_(1, own[:, None], 0)])
+
+    acquaintances = blocks
 
 
 def principal_components(centered: Tensor, count: int) -> Tensor:

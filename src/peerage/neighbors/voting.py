@@ -1,4 +1,4 @@
-"""For each (row, column) pair, let the k best rows that rated the column vote."""
+"""For each (row, column) pair, choose the k best rows that rated the column."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from peerage.neighbors.blocks import padded_width
 from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.scores import Scores, Shortlist, cells_of
 from peerage.neighbors.topk import top_k
 from peerage.runtime import Runtime, spans
 
@@ -16,36 +17,20 @@ from peerage.runtime import Runtime, spans
 Weigh = Callable[[Tensor], Tensor]
 
 SHORTLIST_PER_NEIGHBOR = 8
-# Making one shortlist costs about as much as scanning this many raters per place on it.
-SHORTLIST_COST = 50
+# Making one shortlist costs about as much as scanning this many raters per place on it, and this
+# many per row that it is picked from.
+SHORTLIST_COST, ROW_COST = 30, 0.2
+# A shortlist's first part is tried where it should hold this many times k raters.
+FIRST_PART, AMPLE = 1 / 3, 1.3
+SCANNED_TOGETHER = 3
 BYTES_PER_CANDIDATE = 40
-CACHE_MB = 24
-
-
-def weighted_average(weights: Tensor, deviations: Tensor) -> Tensor:
-    """sum(w d) / sum(|w|), or NaN where nobody has weight. (..., K), (..., K) -> (...)."""
-    return (weights * deviations).sum(dim=-1) / weights.abs().sum(dim=-1)
-
-
-class Votes(NamedTuple):
-    """The terms of one weighted average. (K,) each."""
-
-    others: Tensor
-    weights: Tensor
-    ratings: Tensor
-    contributions: Tensor
-
-    @classmethod
-    def of(cls, others: Tensor, weights: Tensor, deviations: Tensor, means: Tensor) -> "Votes":
-        contributions = weights * deviations / weights.abs().sum()
-        # Adding the mean back leaves rounding error in the rating's last digits.
-        ratings = (deviations.double() + means[others]).round(decimals=5)
-        return cls(others, weights, ratings, contributions)
+CACHE_MB = 64
 
 
 class Chosen(NamedTuple):
-    """The neighbours of C pairs. A place with no neighbour has no weight."""
+    """The neighbours of C pairs under one ranking. A place with no neighbour has no weight."""
 
+    ranking: int
     pairs: Tensor  # (C,)
     weights: Tensor  # (C, k)
     values: Tensor  # (C, k)
@@ -66,10 +51,18 @@ class Voters:
     leaves short of k is scanned after all. Both ways pick the same neighbours.
     """
 
-    def __init__(self, by_column: SparseRows, k: int, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        by_column: SparseRows,
+        k: int,
+        weigh: Weigh,
+        runtime: Runtime,
+        *,
+        in_order: bool = False,
+    ) -> None:
         self.by_column, self._nobody = by_column, by_column.n_columns
-        self.k = min(k, self._nobody)
-        self._runtime = runtime
+        self.k, self.weigh = min(k, self._nobody), weigh
+        self._runtime, self._in_order = runtime, in_order
         self._length = SHORTLIST_PER_NEIGHBOR * self.k + 16
         self._popular = by_column.counts * SHORTLIST_PER_NEIGHBOR >= self._nobody
         self._popular &= self.by_column.counts > 2 * self._length
@@ -78,71 +71,72 @@ class Voters:
     def shortlists_pay(self, n_rows: int, columns: Tensor) -> bool:
         """Whether to use shortlists for pairs with these columns, spread over `n_rows` rows."""
         scanned = (self.by_column.counts * self._popular)[columns].sum()
-        return bool(scanned > SHORTLIST_COST * self._length * n_rows)
-
-    def vote(
-        self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor, *, shortlists: bool
-    ) -> Tensor:
-        """The neighbours' mean value, NaN with none. (B, padded R), (P,), (P,) -> (P,)."""
-        votes = scores.new_empty(len(rows))
-        for pairs, weights, values in self.choose(
-            scores, weigh, rows, columns, shortlists=shortlists
-        ):
-            votes[pairs] = weighted_average(weights, values)
-        return votes
+        return bool(scanned > n_rows * (SHORTLIST_COST * self._length + ROW_COST * self._nobody))
 
     def choose(
-        self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor, *, shortlists: bool
+        self, scores: Scores, rows: Tensor, columns: Tensor, *, shortlists: bool
     ) -> Iterator[Chosen]:
-        """Cover the pairs. Where one comes twice, the later choice stands."""
-        unsettled = torch.ones_like(rows, dtype=torch.bool)
+        """Cover the pairs (P,) under each ranking. Where one comes twice, the later stands."""
+        unsettled = rows.new_ones(scores.n_rankings, len(rows), dtype=torch.bool)
         if shortlists:
-            pairs = self._popular[columns].nonzero().squeeze(1)
-            yield from self._walk(scores, weigh, rows, columns, pairs, unsettled)
-        pairs = unsettled.nonzero().squeeze(1)
+            for ranking, shortlist in enumerate(scores.shortlists(self._length, self._runtime)):
+                yield from self._walk(ranking, shortlist, rows, columns, unsettled[ranking])
+        # Rankings that scan the same pair share its lookups, and near ones mostly scan the same.
+        always = unsettled.all(dim=0)
+        yield from self._scan(scores, slice(0, scores.n_rankings), rows, columns, always)
+        if shortlists and scores.n_rankings > 1:
+            for near in spans(scores.n_rankings, SCANNED_TOGETHER):
+                wanted = unsettled[near].any(dim=0) & ~always
+                yield from self._scan(scores, near, rows, columns, wanted)
+
+    def _chunks(self, pairs: Tensor, candidates: int) -> tuple[Tensor, ...]:
+        size = self._runtime.block_size(candidates * BYTES_PER_CANDIDATE, cache_mb=CACHE_MB)
+        return pairs.split(size) if len(pairs) else ()
+
+    def _scan(
+        self, scores: Scores, rankings: slice, rows: Tensor, columns: Tensor, wanted: Tensor
+    ) -> Iterator[Chosen]:
+        pairs = wanted.nonzero().squeeze(1)
         buckets, order = self._bucket_of[columns[pairs]].sort(stable=True)
         sizes = buckets.bincount(minlength=len(self._buckets)).tolist()
         for bucket, members in zip(self._buckets, pairs[order].split(sizes), strict=True):
-            for part in self._chunks(members, bucket.raters.size(1)):
-                yield Chosen(part, *self._scan(scores, weigh, rows[part], columns[part], bucket))
-
-    def _chunks(self, pairs: Tensor, candidates: int) -> list[Tensor]:
-        size = self._runtime.block_size(candidates * BYTES_PER_CANDIDATE, cache_mb=CACHE_MB)
-        return [pairs[span] for span in spans(len(pairs), size)]
-
-    def _scan(
-        self, scores: Tensor, weigh: Weigh, rows: Tensor, columns: Tensor, bucket: _Bucket
-    ) -> tuple[Tensor, Tensor]:
-        slots = self._slot_of[columns]
-        candidates = _lookup(scores, rows, bucket.raters.index_select(0, slots))  # (P, W)
-        if candidates.size(1) <= self.k:
-            return weigh(candidates), bucket.values[slots]
-        chosen = top_k(candidates, self.k)  # (P, k)
-        return weigh(candidates.gather(1, chosen)), _lookup(bucket.values, slots, chosen)
+            width = bucket.raters.size(1)
+            for part in self._chunks(members, width):
+                slots = self._slot_of[columns[part]]
+                candidates = scores.at(rows[part], bucket.raters.index_select(0, slots))  # (P, W)
+                for ranking in range(rankings.start, rankings.stop):
+                    scored = candidates.ranking(ranking)
+                    if width <= self.k and not self._in_order:
+                        yield Chosen(ranking, part, self.weigh(scored), bucket.values[slots])
+                        continue
+                    chosen = top_k(scored, self.k, in_order=self._in_order)  # (P, k)
+                    weights = self.weigh(scored.gather(1, chosen))
+                    yield Chosen(ranking, part, weights, _lookup(bucket.values, slots, chosen))
 
     def _walk(
-        self,
-        scores: Tensor,
-        weigh: Weigh,
-        rows: Tensor,
-        columns: Tensor,
-        pairs: Tensor,
-        short: Tensor,
+        self, ranking: int, shortlist: Shortlist, rows: Tensor, columns: Tensor, short: Tensor
     ) -> Iterator[Chosen]:
-        """Choose for `pairs` from shortlists, and mark in `short` those that were left short."""
-        listed = top_k(scores, self._length, in_order=True)  # (B, L)
-        listed_weights = weigh(scores.gather(1, listed))
+        """Choose for the popular columns, and clear in `short` the pairs that this settles."""
         rated, values, slot_of = self._popular_columns
+        listed_weights, more = self.weigh(shortlist.scores), self.weigh(shortlist.bound) > 0
         ranks = torch.arange(1, self.k + 1, dtype=torch.int32, device=rows.device)
-        for part in self._chunks(pairs, self._length):
-            own, slots = rows[part], slot_of[columns[part]]
-            met = _lookup(rated, slots, listed.index_select(0, own))  # (P, L)
-            places = torch.searchsorted(met.cumsum(1, dtype=torch.int32), ranks.repeat(len(own), 1))
-            found = places < self._length  # (P, k)
-            places = places.clamp_max_(self._length - 1).add_(own[:, None], alpha=self._length)
-            weights = listed_weights.take(places).mul_(found)
-            short[part] = ~found[:, -1] & (listed_weights[own, -1] > 0)
-            yield Chosen(part, weights, _lookup(values, slots, listed.take(places)))
+        first = int(FIRST_PART * self._length)
+        ample = self.by_column.counts[columns] * first > AMPLE * self.k * self._nobody
+        for length, suited in ((first, ample), (self._length, True)):
+            listed = shortlist.others[:, :length].contiguous()
+            pairs = (short & suited & self._popular[columns]).nonzero().squeeze(1)
+            for part in self._chunks(pairs, length):
+                own, slots = rows[part], slot_of[columns[part]]
+                met = _lookup(rated, slots, listed.index_select(0, own))  # (P, L)
+                places = torch.searchsorted(
+                    met.cumsum(1, dtype=torch.int32), ranks.repeat(len(own), 1)
+                )
+                found = places < length  # (P, k)
+                places = places.clamp_max_(length - 1).add_(own[:, None], alpha=self._length)
+                weights = cells_of(listed_weights, places).mul_(found)
+                short[part] = (weights[:, -1] == 0) & (more[own] | (length == first))
+                others = cells_of(shortlist.others, places)
+                yield Chosen(ranking, part, weights, _lookup(values, slots, others))
 
     @cached_property
     def _popular_columns(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -154,27 +148,31 @@ class Voters:
 
     def _fill_buckets(self) -> None:
         """Pad each column's raters to the next of k, 32, 48, 64, 96 .., so that pairs batch."""
-        counts = self.by_column.counts
-        widths = [step << power for power in range(3, 30) for step in (2, 3)]
-        ladder = counts.new_tensor([self.k, *(width for width in widths if width > self.k)])
-        used, self._bucket_of = ladder[torch.searchsorted(ladder, counts)].unique(
-            return_inverse=True
+        by_column, counts = self.by_column, self.by_column.counts
+        steps = [step << power for power in range(3, 30) for step in (2, 3)]
+        ladder = counts.new_tensor([self.k, *(step for step in steps if step > self.k)])
+        widths, self._bucket_of, sizes = ladder[torch.searchsorted(ladder, counts)].unique(
+            return_inverse=True, return_counts=True
         )
-        self._slot_of = torch.empty_like(counts)
-        self._buckets = []
-        for number, width in enumerate(used.tolist()):
-            columns = (self._bucket_of == number).nonzero().squeeze(1)
-            self._slot_of[columns] = torch.arange(len(columns), device=columns.device)
-            taken = self.by_column.take(columns)
-            filled = torch.arange(width, device=columns.device) < counts[columns, None]
-            raters = counts.new_full(filled.shape, self._nobody).masked_scatter_(
-                filled, taken.columns
-            )
-            values = taken.values.new_zeros(filled.shape).masked_scatter_(filled, taken.values)
-            self._buckets.append(_Bucket(raters, values))
+        order = self._bucket_of.argsort(stable=True)
+        self._slot_of = order.argsort() - (sizes.cumsum(0) - sizes)[self._bucket_of]
+        areas = widths * sizes
+        starts = (areas.cumsum(0) - areas)[self._bucket_of] + self._slot_of * widths[
+            self._bucket_of
+        ]
+        cells = by_column.spread(starts) + by_column.places
+        raters, values = (
+            part.new_full([int(areas.sum())], blank)
+            .index_copy_(0, cells, part)
+            .split(areas.tolist())
+            for part, blank in ((by_column.columns, self._nobody), (by_column.values, 0))
+        )
+        self._buckets = [
+            _Bucket(some.view(size, -1), theirs.view(size, -1))
+            for some, theirs, size in zip(raters, values, sizes.tolist(), strict=True)
+        ]
 
 
 def _lookup(matrix: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """matrix[rows[:, None], columns], faster; uses up `columns`. (P,), (P, W) -> (P, W)."""
-    places = columns.add_(rows[:, None], alpha=matrix.size(1))
-    return matrix.view(1, -1).expand(len(rows), -1).gather(1, places)
+    return cells_of(matrix, columns.add_(rows[:, None], alpha=matrix.size(1)))

@@ -1,4 +1,7 @@
-"""A genetic algorithm over bit strings, for N independent populations at once."""
+"""A genetic algorithm over bit strings, for N independent populations at once.
+
+A genome's G bits are held as one integer, bit j being worth 2^j.
+"""
 
 import math
 from collections.abc import Callable
@@ -14,61 +17,66 @@ from peerage.runtime import progress, spans
 Cost = Callable[[Tensor, slice], Tensor]
 
 # Populations breed in fixed batches: scratch memory stays small, and no draw depends on a budget.
-BATCH = 1024
+BATCH = 2048
 EPSILON = 1e-12
+DRAW_LEVELS, BITS_PER_DRAW = 2**16, 6
 
 
-def decode(genomes: Tensor) -> Tensor:
-    """sum(2^j b_j) / (2^G - 1), in [0, 1]. (..., G) bool -> (...).
+def decode(genomes: Tensor, bits: int) -> Tensor:
+    """sum(2^j b_j) / (2^G - 1), in [0, 1]. (...) -> (...).
 
-    >>> decode(torch.tensor([[True, False], [True, True]]))
+    >>> decode(torch.tensor([0b01, 0b11]), 2)
     tensor([0.3333, 1.0000])
     """
-    bits = genomes.size(-1)
-    places = 2.0 ** torch.arange(bits, device=genomes.device)
-    return genomes.view(torch.uint8).float() @ places / (2**bits - 1)
+    return genomes / (2**bits - 1)
 
 
-def coin_flips(shape: torch.Size, chance: float, generator: torch.Generator) -> Tensor:
-    """True with the chance, to within 2^-16. One 64-bit draw serves four flips."""
-    if chance >= 1:
-        return torch.ones(shape, dtype=torch.bool, device=generator.device)
-    draws = torch.empty(math.ceil(shape.numel() / 4), dtype=torch.int64, device=generator.device)
-    quarters = draws.random_(-(2**63), None, generator=generator).view(torch.int16)
-    return quarters[: shape.numel()].view(shape) < int(chance * 2**16) - 2**15
+def draws(shape: torch.Size, generator: torch.Generator) -> Tensor:
+    """Whole numbers below DRAW_LEVELS. One 64-bit draw serves four."""
+    words = torch.empty(math.ceil(shape.numel() / 4), dtype=torch.int64, device=generator.device)
+    quarters = words.random_(-(2**63), None, generator=generator).view(torch.int16)
+    return quarters[: shape.numel()].view(shape).int().add_(DRAW_LEVELS // 2)
 
 
 def selection_odds(costs: Tensor, sharpness: float) -> Tensor:
     """exp(-sharpness (1 - X)), where X is 1 for the best and 0 for the worst. (N, P) -> (N, P)."""
     best, worst = costs.amin(dim=-1, keepdim=True), costs.amax(dim=-1, keepdim=True)
-    return torch.exp(-sharpness * (costs - best) / (worst - best + EPSILON))
+    return (costs - best).mul_(-sharpness / (worst - best + EPSILON)).exp_()
 
 
 def select(genomes: Tensor, odds: Tensor, generator: torch.Generator) -> Tensor:
-    """Draw P parents in proportion to their odds. (N, P, G), (N, P) -> (N, P, G)."""
-    count, size, _ = genomes.shape
+    """Draw P parents in proportion to their odds. (N, P), (N, P) -> (N, P)."""
     wheel = odds.cumsum(dim=-1)
-    spins = torch.rand(odds.shape, generator=generator, device=odds.device) * wheel[:, -1:]
-    chosen = torch.searchsorted(wheel, spins).clamp_max_(size - 1)
-    chosen += size * torch.arange(count, device=odds.device)[:, None]
-    return genomes.flatten(0, 1).index_select(0, chosen.flatten()).view_as(genomes)
+    spins = (draws(odds.shape, generator) + 0.5).mul_(wheel[:, -1:] / DRAW_LEVELS)
+    return genomes.gather(1, torch.searchsorted(wheel, spins))
 
 
-def cross(parents: Tensor, rate: float, generator: torch.Generator) -> Tensor:
-    """Mate the first half with the second, swapping tails at one point. (N, P, G) -> (N, P, G)."""
-    count, size, bits = parents.shape
-    couples, device = size // 2, parents.device
-    cuts = torch.randint(1, bits, (count, couples), generator=generator, device=device)
-    cuts.masked_fill_(~coin_flips(cuts.shape, rate, generator), bits)
-    tails = torch.ones(bits + 1, bits, dtype=torch.bool, device=device).triu()
-    first, second, unmated = parents.split([couples, couples, size % 2], dim=1)
-    swapped = (first ^ second) & tails.index_select(0, cuts.flatten()).view_as(first)
+def cross(parents: Tensor, bits: int, rate: float, generator: torch.Generator) -> Tensor:
+    """Mate the first half with the second, swapping tails at one point. (N, P) -> (N, P)."""
+    couples, odd = divmod(parents.size(1), 2)
+    first, second, unmated = parents.split([couples, couples, odd], dim=1)
+    cuts = 1 + draws(first.shape, generator) * (bits - 1) // DRAW_LEVELS
+    swapped = ((first ^ second) >> cuts << cuts) * (
+        draws(first.shape, generator) < rate * DRAW_LEVELS
+    )
     return torch.cat([first ^ swapped, second ^ swapped, unmated], dim=1)
 
 
-def mutate(genomes: Tensor, rate: float, generator: torch.Generator) -> Tensor:
-    """Flip each bit with probability `rate`. (..., G) -> (..., G)."""
-    return genomes ^ coin_flips(genomes.shape, rate, generator)
+def flip_patterns(rate: float, device: torch.device) -> Tensor:
+    """Which of BITS_PER_DRAW bits each draw flips, so that each flips alone at the rate."""
+    patterns = torch.arange(2**BITS_PER_DRAW, device=device)
+    flips = (patterns[:, None] >> torch.arange(BITS_PER_DRAW, device=device) & 1).sum(dim=1)
+    chances = rate ** flips.double() * (1 - rate) ** (BITS_PER_DRAW - flips.double())
+    middles = (torch.arange(DRAW_LEVELS, device=device) + 0.5).double() / DRAW_LEVELS
+    return torch.bucketize(middles, chances.cumsum(0), out_int32=True)
+
+
+def mutate(genomes: Tensor, bits: int, patterns: Tensor, generator: torch.Generator) -> Tensor:
+    """Flip bits by `flip_patterns`. (...) -> (...)."""
+    for first in range(0, bits, BITS_PER_DRAW):
+        flips = patterns.index_select(0, draws(genomes.shape, generator).flatten())
+        genomes = genomes ^ flips.view_as(genomes).mul_(2**first)
+    return genomes & (2**bits - 1)
 
 
 class Evolved(NamedTuple):
@@ -90,35 +98,32 @@ class GeneticAlgorithm:
 
     def evolve(self, cost: Cost, count: int, generator: torch.Generator) -> Evolved:
         """Minimise over [0, 1]. A population rests once its best cost is `stop_at` or less."""
-        batches = spans(count, BATCH)
-        shape = (count, self.population, self.bits)
-        genomes = torch.empty(shape, dtype=torch.bool, device=generator.device)
-        costs = torch.empty(shape[:2], device=generator.device)
+        batches, device = spans(count, BATCH), generator.device
+        genomes = torch.empty(count, self.population, dtype=torch.int32, device=device)
+        costs, patterns = (
+            torch.empty_like(genomes, dtype=torch.float32),
+            flip_patterns(self.mutation, device),
+        )
         for batch in batches:
-            genomes[batch] = coin_flips(genomes[batch].shape, 0.5, generator)
-            costs[batch] = cost(decode(genomes[batch]), batch)
+            genomes[batch] = draws(genomes[batch].shape, generator) % 2**self.bits
+            costs[batch] = cost(decode(genomes[batch], self.bits), batch)
         history = [costs.amin(dim=1).mean()]
         for generation in progress(range(1, self.generations + 1), "evolving"):
-            resting = costs.amin(dim=1) <= self.stop_at
-            if resting.all():
+            resting = costs.amin(dim=1, keepdim=True) <= self.stop_at
+            if self.stop_at > -math.inf and resting.all():
                 break
             for batch in batches:
-                children = self._breed(genomes[batch], costs[batch], generation, generator)
-                kept = resting[batch].nonzero().squeeze(1)
-                children[kept] = genomes[batch][kept]
-                genomes[batch], costs[batch] = children, cost(decode(children), batch)
+                odds = selection_odds(costs[batch], self.sharpness(generation))
+                parents = select(genomes[batch], odds, generator)
+                children = cross(parents, self.bits, self.crossover, generator)
+                children = mutate(children, self.bits, patterns, generator)
+                children[:, 0] = _fittest(genomes[batch], costs[batch])
+                genomes[batch] = torch.where(resting[batch], genomes[batch], children)
+                costs[batch] = cost(decode(genomes[batch], self.bits), batch)
             history.append(costs.amin(dim=1).mean())
-        return Evolved(decode(_fittest(genomes, costs)), torch.stack(history))
-
-    def _breed(
-        self, genomes: Tensor, costs: Tensor, generation: int, generator: torch.Generator
-    ) -> Tensor:
-        parents = select(genomes, selection_odds(costs, self.sharpness(generation)), generator)
-        children = mutate(cross(parents, self.crossover, generator), self.mutation, generator)
-        children[:, 0] = _fittest(genomes, costs)
-        return children
+        return Evolved(decode(_fittest(genomes, costs), self.bits), torch.stack(history))
 
 
 def _fittest(genomes: Tensor, costs: Tensor) -> Tensor:
-    """(N, P, G), (N, P) -> (N, G)."""
-    return genomes[torch.arange(len(genomes), device=genomes.device), costs.argmin(dim=1)]
+    """(N, P), (N, P) -> (N,)."""
+    return genomes.gather(1, costs.argmin(dim=1, keepdim=True)).squeeze(1)

@@ -52,6 +52,10 @@ def _lines(caption: str, x: str, y: str, lines: dict[str, Points], *, log: bool 
     looks = zip(cycle(colormaps["tab10"](range(10))), cycle("os^Dv<>"))
     for (label, points), (color, marker) in zip(lines.items(), looks, strict=False):
         look = {"color": "0.3", "ls": ":"} if label == AUDIT else {"color": color, "marker": marker}
+        # Every other line is dashed and hollow, so that two which coincide both show.
+        look |= (
+            {"ls": "--", "mfc": "none", "ms": 6} if len(axes.lines) % 2 and label != AUDIT else {}
+        )
         axes.plot(*zip(*sorted(points), strict=True), label=label, **look)
     if log:
         _log_scale(axes)
@@ -122,7 +126,10 @@ def accuracy_against_time(standing: Standing) -> Iterator[Picture]:
         points = zip(leaders["label"], leaders["seconds"], leaders[standing.metric], strict=True)
         name = METRIC_NAMES[standing.metric]
         lines: dict[str, Points] = {label: [(seconds, score)] for label, seconds, score in points}
-        yield _lines(f"{name} against time", "seconds to fit and predict", name, lines, log=True)
+        shared = " (shared between values of k)" * bool(leaders["runs_sharing_time"].max() > 1)
+        yield _lines(
+            f"{name} against time", f"seconds to fit and predict{shared}", name, lines, log=True
+        )
 
 
 def _leading_runs(standing: Standing, has: Callable[[Run], Any]) -> list[Run]:

@@ -22,7 +22,7 @@ from peerage.report.standings import METRIC_NAMES, Standing, standings
 
 CONTENTS = ("figures", "table.tex", "summary.csv", "report.html")
 FIGURE_NAME = r"\d{3}-[a-z0-9-]*\.(svg|pdf)"
-NOT_MEASURES = ("format", "seed", "threads", "ratings")
+NOT_MEASURES = ("format", "seed", "threads", "ratings", "runs_sharing_time")
 
 
 def write_report(summary: Summary, folder: Path, metric: str, figure_format: str) -> None:
@@ -90,7 +90,12 @@ def _cells(standing: Standing, table: pd.DataFrame) -> pd.DataFrame:
         METRIC_NAMES[other]: shown(other, ".4f"),
         "F1": shown("f1", ".4f"),
         **({"nDCG@10": shown("ndcg_at_10", ".4f")} if "ndcg_at_10" in table else {}),
-        "seconds": shown("seconds", ".2f"),
+        "seconds": [
+            seconds + " shared" * bool(sharing > 1)
+            for seconds, sharing in zip(
+                shown("seconds", ".2f"), table["runs_sharing_time"], strict=True
+            )
+        ],
         "peak GB": shown("peak_gb", ".2f"),
     }
     return pd.DataFrame(cells)

@@ -64,6 +64,7 @@ def _standing(runs: list[Run], metric: str) -> Standing:
     low, high, p = compare(totals, per_user[0]["count"].to_numpy(float), best=0)
     table = pd.DataFrame(
         {
+            "runs_sharing_time": 1,
             **run.metrics,
             "label": run.label,
             "series": run.series,
