@@ -4,11 +4,12 @@ import atexit
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
-from peerage.errors import PeerageError
+Value = TypeVar("Value")
 
 # A rank waits this long for the slowest to finish its share.
 PATIENCE = timedelta(hours=24)
@@ -19,13 +20,17 @@ def launched() -> bool:
     return distributed.is_torchelastic_launched() and int(os.environ["WORLD_SIZE"]) > 1
 
 
+def is_first() -> bool:
+    """The first rank alone prints and writes."""
+    return not launched() or os.environ["RANK"] == "0"
+
+
 def join(device: str) -> str:
     """Meet the other ranks, unless that has been done. Returns this rank's own device."""
-    if not distributed.is_initialized() and not distributed.is_torchelastic_launched():
-        raise PeerageError("distributed=True needs the processes to be started by torchrun")
-    if device == "cuda":
-        device = f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}"
+    if not distributed.is_torchelastic_launched():
+        raise ValueError("distributed=True needs the processes to be started by torchrun")
     if device != "cpu":
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
         torch.cuda.set_device(device)
     if not distributed.is_initialized():
         distributed.init_process_group("gloo" if device == "cpu" else "nccl", timeout=PATIENCE)
@@ -33,8 +38,11 @@ def join(device: str) -> str:
     return device
 
 
-def is_first() -> bool:
-    return not distributed.is_initialized() or distributed.get_rank() == 0
+def from_first(value: Value) -> Value:
+    """The first rank's value, on every rank."""
+    values = [value]
+    distributed.broadcast_object_list(values)
+    return values[0]
 
 
 def over_ranks(rows: Tensor, work: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:

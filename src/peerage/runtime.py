@@ -1,6 +1,7 @@
 """Where work runs, how much memory it may take, and how it draws random numbers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
@@ -85,6 +86,15 @@ class Runtime(Settings):
             return ranks.over_ranks(rows, work)
         return list(work(torch.arange(len(rows), device=rows.device)))
 
+    def agreed(self, value: ranks.Value) -> ranks.Value:
+        """What the first rank found, such as whether a file exists."""
+        return ranks.from_first(value) if self.distributed else value
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process keeps the files that its ranks share."""
+        return not self.distributed or ranks.is_first()
+
     def generator(self) -> torch.Generator:
         """A fresh stream of random numbers on the device."""
         return torch.Generator(self.device).manual_seed(self.seed)
@@ -92,9 +102,9 @@ class Runtime(Settings):
     def require(self, size: float, purpose: str) -> None:
         """Refuse work that needs more bytes at once than the budget has."""
         if size > self.budget:
+            needed = Context(prec=2, rounding=ROUND_CEILING).create_decimal_from_float(size / GB)
             raise PeerageError(
-                f"{purpose} needs {size / GB:.2g} GB at once, but memory_gb is "
-                f"{self.budget / GB:.2g}; raise it"
+                f"{purpose} needs memory_gb={needed:f} or more, and has {self.budget / GB:.2g}"
             )
 
     def block_size(self, bytes_each: float, *, cache_mb: float) -> int:
@@ -117,7 +127,7 @@ def spans(total: int, size: int, start: int = 0) -> list[slice]:
 
 def progress_bar(label: str, total: int | None, *, done: int = 0, steps: Any = None) -> Any:
     """A bar with the time left, shown once the work has lasted two seconds."""
-    shown = {} if ranks.is_first() else {"disable": True}
+    shown: dict[str, Any] = {} if ranks.is_first() else {"disable": True}
     return tqdm(steps, label, total, initial=done, delay=2, mininterval=1, leave=False, **shown)
 
 

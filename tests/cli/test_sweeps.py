@@ -138,3 +138,40 @@ def test_a_shared_pass_gives_each_k_its_own_figures(demo, monkeypatch, method):
         leaks = [run.details["folds"][0]["mae_picked_on_test"] for run in (own, shared)]
         assert leaks[0] == pytest.approx(leaks[1], abs=1e-5)
         assert shared.means["runs_sharing_time"] == 3 and "runs_sharing_time" not in own.means
+
+
+@pytest.mark.parametrize("launcher", ["local", "submitit_local"])
+def test_two_workers_give_a_serial_sweeps_figures(cli, launcher):
+    sweep = [
+        "train",
+        "experiment=lee2018",
+        "dataset=demo",
+        "method=knn,pga",
+        "method.k=5",
+        "method.similarity=msd",
+        "split=holdout",
+    ]
+    command = [sys.executable, "-m", "peerage", *sweep, f"hydra/launcher={launcher}"]
+    subprocess.run(command, check=True, timeout=300)
+    cli(*sweep, "hydra.sweep.dir=serial")
+    parallel, serial = (summary_of(cli, runs) for runs in ("multirun", "serial"))
+    pd.testing.assert_frame_equal(parallel, serial, check_exact=True)
+    assert len(serial) == 2
+
+
+def test_the_slurm_config_submits_an_array_with_its_resources(cli, tmp_path, monkeypatch):
+    for name in ("srun", "sbatch"):
+        program = tmp_path / name
+        program.write_text('#!/bin/sh\ncp "$1" submitted.sh\nexit 1\n')
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    options = [
+        "hydra/launcher=slurm",
+        "hydra.launcher.partition=gpu",
+        "hydra.launcher.gpus_per_node=1",
+    ]
+    command = [sys.executable, "-m", "peerage", "train", "-m", "method=knn,pga,pe", *options]
+    assert subprocess.run(command, capture_output=True, timeout=300).returncode != 0
+    script = Path("submitted.sh").read_text()
+    for option in ("array=0-2", "partition=gpu", "gpus-per-node=1", "mem=16GB", "cpus-per-task=4"):
+        assert f"#SBATCH --{option}" in script

@@ -1,6 +1,7 @@
 """The promises that every method keeps."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -24,7 +25,6 @@ from tests.samples import profiles_of, ratings_of
 RATINGS = demo(n_users=90, n_items=50)
 ((TRAIN, TEST),) = Holdout().cut(RATINGS)
 PAIRS = TEST.to_frame()["user"], TEST.to_frame()["item"]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture(scope="module", params=METHODS)
@@ -57,8 +57,15 @@ def test_batching_is_invisible(model):
     np.testing.assert_allclose(singly, values(model)[::40], atol=1e-5)
 
 
-def test_the_memory_budget_changes_no_result(make, model):
-    np.testing.assert_allclose(values(make(memory_gb=0.001).fit(TRAIN)), values(model), atol=1e-5)
+def test_too_small_a_budget_is_refused_first_with_a_figure_that_is_enough(make, model, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(peerage.PeerageError) as refusal:
+        patch.setattr(type(model.method), "fit", None)
+        make(memory_gb=1e-6).fit(TRAIN)
+    enough = make(memory_gb=float(re.search(r"memory_gb=([\d.]+)", str(refusal.value))[1])).fit(
+        TRAIN
+    )
+    np.testing.assert_allclose(values(enough), values(model), atol=1e-5)
+    assert len(enough.recommend([1, 2], n=3)) == 6
 
 
 def test_row_order_changes_no_result(make, model):
@@ -148,7 +155,7 @@ def test_no_tensor_is_made_on_the_default_device(make, model, monkeypatch):
     np.testing.assert_allclose(elsewhere, values(model), atol=1e-5)
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_cuda_repeats_itself_and_agrees_with_the_cpu(make, model):
     first, second = (values(make(device="cuda").fit(TRAIN)) for _ in range(2))
     np.testing.assert_allclose(first, second, atol=1e-5)
@@ -159,7 +166,7 @@ def test_cuda_repeats_itself_and_agrees_with_the_cpu(make, model):
     assert errors[0] == pytest.approx(errors[1], rel=0.03)
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_a_model_saved_on_the_cpu_predicts_the_same_on_cuda(model, tmp_path):
     model.save(tmp_path / "model")
     moved = peerage.load(tmp_path / "model", device="cuda")

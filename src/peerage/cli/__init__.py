@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command == "--version":
         print(f"peerage {peerage.__version__}")
         return 0
-    _show_notices()
+    show_notices()
     try:
         if command not in COMMANDS:
             raise PeerageError(f"unknown command '{command}'; try {', '.join(COMMANDS)}")
@@ -57,7 +57,8 @@ def _usage() -> str:
     )
 
 
-def _show_notices() -> None:
+def show_notices() -> None:
+    """Send the package's log to stderr."""
     log = logging.getLogger("peerage")
     handler, warned = logging.StreamHandler(sys.stderr), set()
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -24,6 +25,7 @@ from peerage.evaluation.runs import require_writable, write_run
 from peerage.methods import method_name
 from peerage.methods.base import Method
 from peerage.model.model import Model
+from peerage.ranks import launched
 from peerage.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -52,19 +54,20 @@ class Job(Runtime):
 
 def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | None:
     """Returns the MAE, for Hydra's optimising sweepers. `resuming` keeps an equal, finished run."""
-    job = Job(**_build(OmegaConf.to_container(config, resolve=True)))
-    model = Model(
-        job.method, tune=job.tune, seed=job.seed, device=job.device, memory_gb=job.memory_gb
-    )
+    job = Job(**_build(OmegaConf.to_container(config, resolve=True)), distributed=launched())
+    model = Model(job.method, tune=job.tune, **job.model_dump(include=set(Runtime.model_fields)))
     require_writable(folder)
     ratings = job.dataset.load()
+    if job.save and job.refit:
+        model.require_memory(ratings)
     rated = [ratings, *job.split.outside(ratings, job.dataset.reader())]
     text = OmegaConf.to_yaml(config, resolve=True)
     inputs = [text, peerage.__version__, ratings.side_digest(), *(part.digest() for part in rated)]
     key = hashlib.sha256(" ".join(inputs).encode()).hexdigest()[:16]
-    if resuming and (earlier := Run.read(folder)) and earlier.details.get("key") == key:
+    earlier = Run.read(folder) if resuming else None
+    if job.agreed(earlier is not None and earlier.details.get("key") == key):
         log.info("Already finished: %s", _short(folder))
-        return earlier.metrics.get("mae")
+        return earlier.metrics.get("mae") if earlier else None
     log.info("Read %s: %s", job.dataset.title, ratings.summary())
     log.info("  %s", "; ".join(ratings.notes))
 
@@ -91,8 +94,9 @@ def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | 
             model.fit(ratings)
         for part in rated:
             model.withhold(part)
-    write_run(folder, evaluation, description, text, model if job.save else None)
-    log.info("Wrote %s", _short(folder))
+    if job.leads:
+        write_run(folder, evaluation, description, text, model if job.save else None)
+        log.info("Wrote %s", _short(folder))
     return evaluation.means.get("mae")
 
 
@@ -119,6 +123,7 @@ def _describe(job: Job, ratings: Ratings) -> dict[str, Any]:
         "split_settings": job.split.model_dump(mode="json"),
         "seed": job.seed,
         "device": job.device,
+        "ranks": int(os.environ["WORLD_SIZE"]) if job.distributed else 1,
     }
 
 

@@ -1,13 +1,16 @@
 """`peerage train`: Hydra composes the config, and `peerage.cli.job` runs it."""
 
 import hashlib
+import io
 import logging
 import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from difflib import get_close_matches
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import hydra
@@ -17,7 +20,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from peerage.cli.overrides import protect
+from peerage.cli import show_notices
+from peerage.cli.overrides import FOLDER_KEYS, protect
 from peerage.errors import PeerageError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -38,6 +42,21 @@ class _Refusal(BaseException):
 
 
 def main(arguments: Sequence[str]) -> None:
+    # This is torchrun's variable; asking torch would make --help slow.
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0":
+        return _launch(arguments)
+    # The other ranks only help: what Hydra and they would write or print is the first one's job.
+    logging.disable(logging.WARNING)
+    # Hydra wants its overrides side by side, and the last one counts.
+    overrides = [n for n, each in enumerate(arguments) if re.match(r"[^-].*=", each)]
+    end = max(overrides, default=len(arguments)) + 1
+    with TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
+        return _launch(
+            [*arguments[:end], *(f"{key}={scratch}" for key in FOLDER_KEYS), *arguments[end:]]
+        )
+
+
+def _launch(arguments: Sequence[str]) -> None:
     # Hydra reads sys.argv, and prints its own tracebacks unless it is told to raise.
     command_line = patch.object(sys, "argv", ["peerage train", *protect(arguments)])
     try:
@@ -52,6 +71,8 @@ def main(arguments: Sequence[str]) -> None:
 def _job(config: DictConfig) -> float | None:
     from peerage.cli.job import run
 
+    if not logging.getLogger("peerage").handlers:
+        show_notices()  # A launcher's worker is a new process.
     sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
     try:
         return run(config, Path(HydraConfig.get().runtime.output_dir), resuming=sweeping)
@@ -66,6 +87,8 @@ def _job(config: DictConfig) -> float | None:
 def _plainly(error: BaseException) -> str:
     """One line for a config error. Hydra's own advice, to add a misspelt key with +, misleads."""
     text = str(error).strip()
+    if isinstance(error, MissingConfigException) and re.search("launcher/(joblib|submitit)", text):
+        return 'this launcher needs its plugin: pip install "peerage[launchers]"'
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         return f"unknown {group} '{name}'; try {', '.join(error.options)}"

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from peerage.data.critics import critics_files, with_critics
 from peerage.data.demo import demo
@@ -13,6 +13,7 @@ from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
 from peerage.data.side import with_items, with_reviews
 from peerage.data.storage import parse_once
+from peerage.data.synthetic import long_tailed
 from peerage.errors import PeerageError
 from peerage.settings import Settings
 
@@ -58,7 +59,7 @@ class Dataset(Settings):
 
     def _read(self) -> Ratings:
         if self.name not in NAMED:
-            names = ", ".join([*NAMED, "movie_reviews"])
+            names = ", ".join([*NAMED, *SPECIAL])
             raise PeerageError(f"unknown data set '{self.name}'; try {names}")
         return NAMED[self.name]()
 
@@ -82,6 +83,23 @@ class MovieReviews(Dataset):
         return parse_once(name, files, lambda: with_critics(ratings, *files[:2]))
 
 
+class Synthetic(Dataset):
+    """Long-tailed ratings of any shape. The defaults are ML-10M's."""
+
+    name: str = "synthetic"
+    n_users: PositiveInt = 70_000
+    n_items: PositiveInt = 10_700
+    n_ratings: PositiveInt = 10**7
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.n_users:,} x {self.n_items:,}"
+
+    def _read(self) -> Ratings:
+        return long_tailed(self.n_users, self.n_items, self.n_ratings, self.seed)
+
+
 class FileDataset(Dataset, Reader):
     """The user's own file."""
 
@@ -101,6 +119,9 @@ class FileDataset(Dataset, Reader):
         return Ratings.from_table(self.open(self.path), self)
 
 
+SPECIAL: dict[str, type[Dataset]] = {"movie_reviews": MovieReviews, "synthetic": Synthetic}
+
+
 def load_dataset(name: str, **options: Any) -> Ratings:
     """A named data set, such as "movielens_sample" or "jester"."""
-    return (MovieReviews if name == "movie_reviews" else Dataset)(name=name, **options).load()
+    return SPECIAL.get(name, Dataset)(name=name, **options).load()

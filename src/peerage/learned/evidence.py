@@ -1,5 +1,6 @@
 """All that one set of ratings says about a pair, as the network's inputs."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from peerage.data.ratings import Ratings
 from peerage.learned import covariance
 from peerage.learned.latent import Latent, fit_latent
-from peerage.learned.panels import Moments, Neighbors, Panel
+from peerage.learned.panels import Ballots, Moments, Neighbors, Panel
 from peerage.methods.bias import Biases
 from peerage.neighbors.rows import SparseRows, sum_runs
 from peerage.runtime import Runtime
@@ -47,9 +48,9 @@ class Standardized:
     def rating(self, standard: Tensor) -> Tensor:
         return self.biases.mean + self.spread * standard
 
-    def latent(self, content: Tensor, factors: int, sweeps: int, runtime: Runtime) -> Latent:
+    def latent(self, content: Tensor, factors: int, sweeps: int) -> Latent:
         offsets = self.biases.item / self.spread
-        return fit_latent(self.matrix, self.residuals, offsets, content, factors, sweeps, runtime)
+        return fit_latent(self.matrix, self.residuals, offsets, content, factors, sweeps)
 
 
 class Evidence:
@@ -67,7 +68,7 @@ class Evidence:
         *,
         timed: bool,
     ) -> None:
-        self.known, self.latent, self.gaussian = known, latent, gaussian
+        self.known, self.latent, self.gaussian, self._runtime = known, latent, gaussian, runtime
         matrix, residuals, train = known.matrix, known.residuals, known.train
         rest = matrix.values - latent.predict(matrix.rows, matrix.columns)
         signals = torch.stack([torch.ones_like(rest), residuals, rest], dim=1)
@@ -83,6 +84,27 @@ class Evidence:
             self.panels["items"] = Neighbors(by_user, self._items, k, runtime, of_items=True)
         if timed and train.timestamps is not None:
             self.panels["moments"] = Moments(train.users, train.timestamps, MOMENTS)
+
+    def poll(
+        self,
+        name: str,
+        users: Tensor,
+        items: Tensor,
+        times: Tensor,
+        count: Callable[[Ballots], Sequence[Tensor]],
+    ) -> list[Tensor]:
+        """What `count` makes of a panel's ballots, (C, ...) each, for all the pairs: (P, ...)."""
+
+        def work(own: Tensor) -> list[Tensor]:
+            wholes: list[Tensor] = []
+            for ballots in self.panels[name].ballots(users[own], items[own], times[own]):
+                parts = count(ballots)
+                wholes = wholes or [part.new_empty(len(own), *part.shape[1:]) for part in parts]
+                for whole, part in zip(wholes, parts, strict=True):
+                    whole[ballots.pairs] = part
+            return wholes
+
+        return self._runtime.shared_out(items if name == "items" else users, work)
 
     def signals_of(self, entries: Tensor) -> Tensor:
         """(B, K) -> (B, K, 3)."""

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.learned.evidence import Evidence
-from peerage.learned.network import FEATURES
 from peerage.runtime import Runtime, progress
 from peerage.training.network import Examples
 
@@ -49,10 +48,7 @@ def out_of_fold(
 
 def _inputs(evidence: Evidence, users: Tensor, items: Tensor, times: Tensor) -> list[Tensor]:
     inputs = list(evidence.summary(users, items))
-    for name, panel in evidence.panels.items():
-        features = evidence.signals.new_empty(len(users), panel.seats, FEATURES[name])
-        entries = users.new_empty(len(users), panel.seats)
-        for ballots in panel.ballots(users, items, times):
-            features[ballots.pairs], entries[ballots.pairs] = ballots.features, ballots.entries
+    for name in evidence.panels:
+        entries, features = evidence.poll(name, users, items, times, lambda ballots: ballots[1:])
         inputs += [features, evidence.signals_of(entries)]
     return inputs

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from peerage.learned.spectral import damped, main_directions
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import FLOAT, Runtime, progress, spans
+from peerage.runtime import progress, spans
 
 TRAITS, TRAIT_RIDGE, ACTIVITY_WEIGHT = 64, 3.0, 0.3
 ITEM_DAMPING, START_DAMPING = 0.25, 20
@@ -77,11 +77,9 @@ def fit_latent(
     content: Tensor,
     factors: int,
     sweeps: int,
-    runtime: Runtime,
 ) -> Latent:
     """Standardised ratings; `bias`'s residuals (N,) and item offsets; more traits (I, C)."""
     size, by_item = factors + 1, by_user.transposed()
-    runtime.require(2 * FLOAT * size**2 * (by_user.n_rows + by_item.n_rows), "the latent factors")
     per_user, per_item = (
         by_user.counts.clamp_min(1) ** -0.5,
         by_item.counts.clamp_min(1) ** -ITEM_DAMPING,

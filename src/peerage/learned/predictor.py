@@ -1,13 +1,15 @@
 """`learned` at work: predictions with their margins, and explanations."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from peerage.learned.evidence import Evidence
 from peerage.learned.latent import joined
-from peerage.learned.network import SIGNALS, Listener
+from peerage.learned.network import Listener
+from peerage.learned.panels import Ballots
 from peerage.methods.base import Part, Prediction, vote_parts
 
 PAIRS_AT_ONCE = 2**15
@@ -19,10 +21,14 @@ def listen(
     network: Listener, evidence: Evidence, users: Tensor, items: Tensor, times: Tensor
 ) -> Tensor:
     """The network's outputs, with ballots counted as they come. (P,) each -> (P, 2)."""
-    votes = [evidence.signals.new_empty(len(users), 2 * SIGNALS) for _ in evidence.panels]
-    for panel, voter, counted in zip(evidence.panels.values(), network.voters, votes, strict=True):
-        for pairs, entries, features in panel.ballots(users, items, times):
-            counted[pairs] = voter(features, evidence.signals_of(entries))
+
+    def count(voter: nn.Module, ballots: Ballots) -> list[Tensor]:
+        return [voter(ballots.features, evidence.signals_of(ballots.entries))]
+
+    votes = [
+        evidence.poll(name, users, items, times, partial(count, voter))[0]
+        for name, voter in zip(evidence.panels, network.voters, strict=True)
+    ]
     outputs = evidence.signals.new_empty(len(users), 2)
     for pairs in users.argsort(stable=True).split(PAIRS_AT_ONCE):
         summary = evidence.summary(users[pairs], items[pairs])

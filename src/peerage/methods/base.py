@@ -7,8 +7,12 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 from peerage.data.ratings import Ratings
+from peerage.neighbors.blocks import padded_width
 from peerage.runtime import Runtime
 from peerage.settings import Settings
+
+# The smallest block of work sets one user or item against all the others.
+BYTES_PER_ROW = 64
 
 # All that fitting learned, by name: tensors, and values that JSON can hold.
 State = dict[str, Any]
@@ -122,6 +126,10 @@ class SharesK(Protocol):
 
 class Method(Settings):
     """Settings, and two steps. A fresh and a loaded model both come from `predictor`."""
+
+    def least_memory(self, train: Ratings) -> float:
+        """The smallest budget, in bytes, under which it can fit, predict and make lists."""
+        return BYTES_PER_ROW * padded_width(max(train.n_users, train.n_items))
 
     def fit(self, train: Ratings, runtime: Runtime) -> State:
         """Learn from the training ratings, cutting any validation data from them."""

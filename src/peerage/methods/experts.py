@@ -14,7 +14,7 @@ from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
 from peerage.neighbors.votes import Votes
-from peerage.runtime import Runtime
+from peerage.runtime import FLOAT, Runtime
 
 COMMON_MEASURES = ("early_adopter", "niche_access", "heavy_access")
 
@@ -96,9 +96,16 @@ class Heavy(GroupMethod):
     def _merit(self, expertise: Expertise) -> Tensor:
         return expertise.sizes
 
-    def _pool(self, expertise: Expertise) -> Tensor:
+    def least_memory(self, train: Ratings) -> float:
+        pool = min(self._pool_size(), train.n_users)
+        return max(super().least_memory(train), 4 * FLOAT * train.n_users * pool)
+
+    def _pool_size(self) -> int:
         # One more, to stand in where the user is one of the k.
-        return strongest(self._merit(expertise), expertise.active, self.k + 1)
+        return self.k + 1
+
+    def _pool(self, expertise: Expertise) -> Tensor:
+        return strongest(self._merit(expertise), expertise.active, self._pool_size())
 
     def _score(self, pairs: Pairs, learned: State) -> Tensor:
         return self._merit(pairs.expertise)[pairs.others].expand_as(pairs.shared)
@@ -124,8 +131,8 @@ class SCE(CE):
 
     pool: PositiveInt = 4
 
-    def _pool(self, expertise: Expertise) -> Tensor:
-        return strongest(self._merit(expertise), expertise.active, self.pool * self.k + 1)
+    def _pool_size(self) -> int:
+        return self.pool * self.k + 1
 
     def _score(self, pairs: Pairs, learned: State) -> Tensor:
         return acquainted(pairs, pairs.similarity)

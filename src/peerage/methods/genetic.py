@@ -67,6 +67,10 @@ class WGA(Method):
     annealing: Literal["printed", "sharpening"] = "printed"
     stop_mae: NonNegativeFloat | None = None
 
+    def least_memory(self, train: Ratings) -> float:
+        points = self._points(int(self.validation * len(train)))
+        return max(super().least_memory(train), self._bytes_per_user(points) * train.n_users)
+
     def fit(self, train: Ratings, runtime: Runtime) -> State:
         return self.fit_each(train, [self.k], runtime)[0]
 
@@ -75,10 +79,7 @@ class WGA(Method):
         if len(held) == 0:
             even = train.values.new_tensor(EVEN_WEIGHT)
             return [{"shared_weight": even, "weights": even.repeat(train.n_users)} for _ in ks]
-        automatic = FINE_GRID if len(held) < FEW_RATINGS else COARSE_GRID
-        points = automatic if self.grid == "auto" else self.grid or 2**self.bits
-        per_user = self._bytes_per_user(points * len(ks))
-        runtime.require(per_user * train.n_users, "the genetic search")
+        points = self._points(len(held))
         grid = torch.linspace(0, 1, points, device=train.values.device)
         curves = Blend(inner, self.similarity, ks, runtime).error_curves(held, grid, train.scale)
         return [self._evolved(errors, held, runtime.generator()) for errors in curves]
@@ -99,6 +100,10 @@ class WGA(Method):
     def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
         shared = state["shared_weight"].expand(len(users))
         return state | {"weights": torch.cat([state["weights"], shared])}
+
+    def _points(self, held: int) -> int:
+        automatic = FINE_GRID if held < FEW_RATINGS else COARSE_GRID
+        return automatic if self.grid == "auto" else self.grid or 2**self.bits
 
     def _neighbors(
         self, train: Ratings, states: Mapping[int, State], runtime: Runtime
@@ -121,7 +126,7 @@ class WGA(Method):
         return self._personalize(state, errors, held.counts[0], generator)
 
     def _bytes_per_user(self, points: int) -> int:
-        return 4 * FLOAT * points
+        return 2 * FLOAT * points
 
     def _personalize(
         self, state: State, errors: Tensor, counts: Tensor, generator: torch.Generator

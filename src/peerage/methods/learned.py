@@ -17,10 +17,10 @@ from peerage.learned.network import Listener, listener_loss
 from peerage.learned.predictor import LearnedPredictor
 from peerage.methods.base import Method, State, state_under
 from peerage.methods.bias import Bias, Biases
-from peerage.methods.trained import built, weights_of
+from peerage.methods.trained import built, identity, weights_of
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.vectors import principal_components
-from peerage.runtime import Runtime
+from peerage.runtime import FLOAT, Runtime
 from peerage.settings import Fraction
 from peerage.training.network import Examples, Recipe
 
@@ -51,16 +51,18 @@ class Learned(Method):
     sentiment_model: str = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     reviews_per_item: PositiveInt = 20
 
+    def least_memory(self, train: Ratings) -> float:
+        """Each user and item has a covariance over its factors, and the next one beside it."""
+        covariances = 2 * FLOAT * (1 + self._factors(train)) ** 2 * (train.n_users + train.n_items)
+        return max(super().least_memory(train), covariances)
+
     def fit(self, train: Ratings, runtime: Runtime) -> State:
-        content = self._content(train, runtime)
-        # Rows need several ratings for each factor, or the factors only cost time.
-        room = len(train) / (train.n_users + train.n_items) / RATINGS_PER_FACTOR
-        factors = min(self.factors, max(2, int(room)))
+        content, factors = self._content(train, runtime), self._factors(train)
         dense = self.covariance and covariance.suits(SparseRows.by_user(train))
 
         def gather(known: Ratings) -> Evidence:
             standard = Standardized.of(known, Biases(**Bias().fit(known, runtime)))
-            latent = standard.latent(content, factors, self.sweeps, runtime)
+            latent = standard.latent(content, factors, self.sweeps)
             gaussian = covariance.fit_gaussian(standard.matrix) if dense else None
             return self._evidence(standard, latent, gaussian, runtime)
 
@@ -106,6 +108,11 @@ class Learned(Method):
             | {f"latent.{n}": t for n, t in latent._asdict().items()}
         )
 
+    def _factors(self, train: Ratings) -> int:
+        # Rows need several ratings for each factor, or the factors only cost time.
+        room = len(train) / (train.n_users + train.n_items) / RATINGS_PER_FACTOR
+        return min(self.factors, max(2, int(room)))
+
     def _evidence(
         self, known: Standardized, latent: Latent, gaussian: Tensor | None, runtime: Runtime
     ) -> Evidence:
@@ -147,8 +154,7 @@ class Learned(Method):
         recipe = Recipe(
             self.epochs, min(max(batch_size, 256), 1024), self.learning_rate, 0.01, loss=loss
         )
-        identity = f"{self!r} {train.digest()} {train.side_digest()}"
-        history = train_network(network, taught, held, recipe, runtime, identity)
+        history = train_network(network, taught, held, recipe, runtime, identity(self, train))
         with torch.no_grad():
             values, sizes = network(*held.inputs).T
 

@@ -16,11 +16,11 @@ from peerage.neighbors.groups import Groups, GroupVotes, acquainted, best_group
 from peerage.neighbors.labels import Examples, label_examples
 from peerage.neighbors.pairs import Expertise, Pairs, spaced
 from peerage.optim.svm import LinearSVM, fit_svm
-from peerage.runtime import Runtime
+from peerage.runtime import FLOAT, Runtime
 from peerage.settings import Fraction
 
 # Seven weights need no more than this, and the search then costs the same on any data.
-SEARCHED_RATINGS = 25_000
+SEARCHED_RATINGS, MEASURES = 25_000, 7
 
 
 class Pool(NamedTuple):
@@ -55,6 +55,13 @@ class PE(GroupMethod):
     )
     cost_ratios: Annotated[tuple[PositiveFloat, ...], Choices] = (1.0, 3.0, 9.0)
     costs: Annotated[tuple[PositiveFloat, ...], Choices] = (0.3, 30.0)
+
+    def least_memory(self, train: Ratings) -> float:
+        """The search holds each candidate's vote on each validation rating."""
+        pools = (POOLS[name] for name in self.pools)
+        width = max(len(pool.measures or range(MEASURES)) * pool.width * self.k for pool in pools)
+        held = min(self.validation * len(train), SEARCHED_RATINGS)
+        return max(super().least_memory(train), FLOAT * min(width, train.n_users) * held)
 
     def _learn(self, train: Ratings, runtime: Runtime) -> State:
         note_missing_times(train)

@@ -53,6 +53,11 @@ class FactorPredictor(NetworkPredictor):
         return [*offsets, Part("taste", (own[1:] @ other[1:]).item())]
 
 
+def identity(method: Method, train: Ratings) -> str:
+    """Equal only for trainings that may resume from each other's checkpoints."""
+    return f"{method!r} {train.digest()} {train.side_digest()}"
+
+
 def weights_of(network: Network) -> State:
     return {WEIGHTS + name: tensor.detach() for name, tensor in network.state_dict().items()}
 
@@ -87,7 +92,7 @@ class Trained(Method):
             Examples(self._inputs(inner, held.users, held.items), held.values),
             self._recipe(len(inner)),
             runtime,
-            identity=f"{self!r} {train.digest()} {train.side_digest()}",
+            identity(self, train),
         )
         return state | weights_of(network) | {"training": history}
 

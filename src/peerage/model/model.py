@@ -41,11 +41,14 @@ class Model:
         seed: int = 0,
         device: str = "auto",
         memory_gb: float | None = None,
+        distributed: bool = False,
     ) -> None:
         """With `tune`, such as {"k": [10, 30]}, each fit picks settings on validation ratings."""
         self.method, self._options = method, combinations(method, tune or {})
         self.chosen: Choice = {}
-        self.runtime = Runtime(seed=seed, device=device, memory_gb=memory_gb)
+        self.runtime = Runtime(
+            seed=seed, device=device, memory_gb=memory_gb, distributed=distributed
+        )
         self._fitted: Fitted | None = None
 
     def __repr__(self) -> str:
@@ -74,11 +77,17 @@ class Model:
             ratings = Ratings.from_sparse(ratings)
         if not isinstance(ratings, Ratings) or len(ratings) == 0:
             raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
+        self.require_memory(ratings)
         train = ratings.to(self.runtime.device)
         chosen, method = choose(self._options, train, self.runtime)
         self._fitted = Fitted(method, train, method.fit(train, self.runtime), self.runtime)
         self.chosen, self.method = chosen, method
         return self
+
+    def require_memory(self, ratings: Ratings) -> None:
+        """Refuse at once if these ratings cannot be fitted within `memory_gb`."""
+        least = max(method.least_memory(ratings) for _, method in self._options)
+        self.runtime.require(least, f"{type(self.method).__name__} on {len(ratings):,} ratings")
 
     def withhold(self, ratings: Ratings) -> None:
         """Keep these pairs off the lists too, without learning from them."""

@@ -12,7 +12,6 @@ from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import sum_runs
 from peerage.neighbors.topk import top_k
 from peerage.optim.swaps import search_groups
-from peerage.runtime import FLOAT
 
 # Weights and deviations are rounded to these steps, so that every running sum is exact in float32
 # for groups of up to 64, and a swap that changes nothing never looks like a gain.
@@ -40,7 +39,6 @@ class GroupError:
         self._weights = (pool.similarity * WEIGHT_STEPS).round_()  # (N, M)
 
         width = pool.others.size(1)
-        expertise.runtime.require(FLOAT * width * len(held), "the search for experts")
         votes = GroupVotes(expertise.matrix, expertise.runtime)
         table = held.values.new_empty(width, len(held))
         for pairs, deviations in votes.look_up(pool.others, self._owners, held.items):

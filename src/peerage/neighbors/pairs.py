@@ -13,7 +13,7 @@ from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.expertise import PAIR_MEASURES, common_access, own_measures, unknown_access
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import overlap, pearson, profiles_for
-from peerage.runtime import FLOAT, Runtime, spans
+from peerage.runtime import Runtime, spans
 
 NOBODY = -1
 MOMENT_USERS = 128
@@ -107,7 +107,6 @@ class Expertise:
 
     def with_pool(self, users: Tensor, pool: Tensor) -> Iterator[Pairs]:
         """Blocks of users against a small pool. Measures are symmetric, so the pool's rows do."""
-        self.runtime.require(4 * FLOAT * len(users) * len(pool), "the pool of experts")
         flipped = Pairs.joined(
             [block.take(users.expand(len(block.users), -1)) for block in self.with_everyone(pool)]
         )

@@ -22,7 +22,7 @@ from peerage.report.standings import METRIC_NAMES, Standing, standings
 
 CONTENTS = ("figures", "table.tex", "summary.csv", "report.html")
 FIGURE_NAME = r"\d{3}-[a-z0-9-]*\.(svg|pdf)"
-NOT_MEASURES = ("format", "seed", "threads", "ratings", "runs_sharing_time")
+NOT_MEASURES = ("format", "seed", "threads", "ranks", "ratings", "runs_sharing_time")
 
 
 def write_report(summary: Summary, folder: Path, metric: str, figure_format: str) -> None:

@@ -3,19 +3,23 @@
 import hashlib
 import logging
 import math
+import os
 import shutil
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.strategies import DDPStrategy
 
 from peerage.errors import PeerageError
 from peerage.files import cache_folder
@@ -40,21 +44,25 @@ def train_network(
     the same starting weights and `identity`, which must cover the data and the settings.
     """
     module = Regressor(network.train(), examples, held, recipe, runtime)
-    folder = _checkpoint_folder(network, f"{identity} {runtime.seed} {runtime.device}")
-    with FileLock(f"{folder}.lock"), seeded(runtime.seed, runtime.device), _contained():
+    device = torch.device(runtime.device).type
+    folder = _checkpoint_folder(network, f"{identity} {runtime.seed} {device} {module.ranks}")
+    lock = FileLock(f"{folder}.lock") if runtime.leads else nullcontext()
+    with lock, seeded(runtime.seed, runtime.device), _contained():
         best, last = folder / "best.ckpt", folder / "last.ckpt"
-        if last.exists():
+        if resuming := runtime.agreed(last.exists()):
             log.info("Resuming from %s", last)
-        trainer = _trainer(folder, module.rounds, torch.device(runtime.device))
+        trainer = _trainer(folder, module.rounds, runtime)
         try:
-            trainer.fit(module, ckpt_path=last if last.exists() else None, weights_only=True)
+            trainer.fit(module, ckpt_path=last if resuming else None, weights_only=True)
         except SystemExit:
             # Lightning answers Ctrl-C by ending the process, which a library may not do.
             if trainer.interrupted:
                 raise KeyboardInterrupt from None
             raise
-        module.load_state_dict(torch.load(best, "cpu", weights_only=True)["state_dict"])
-        shutil.rmtree(folder)
+        kept = torch.load(best, "cpu", weights_only=True)["state_dict"] if runtime.leads else {}
+        module.load_state_dict(runtime.agreed(kept))
+        if runtime.leads:
+            shutil.rmtree(folder)
     if not any(math.isfinite(row["validation_loss"] or 0) for row in module.history[1:]):
         raise PeerageError("training diverged; lower method.learning_rate")
     network.to(runtime.device).eval()
@@ -70,7 +78,7 @@ def _checkpoint_folder(network: Network, identity: str) -> Path:
     return parent / digest.hexdigest()[:20]
 
 
-def _trainer(folder: Path, rounds: int, device: torch.device) -> Trainer:
+def _trainer(folder: Path, rounds: int, runtime: Runtime) -> Trainer:
     def keeping(name: str, monitor: str | None) -> ModelCheckpoint:
         return ModelCheckpoint(
             folder,
@@ -82,18 +90,32 @@ def _trainer(folder: Path, rounds: int, device: torch.device) -> Trainer:
         )
 
     return Trainer(
-        accelerator=device.type,
-        devices=1 if device.index is None else [device.index],
+        **_placement(runtime),
         max_epochs=rounds,
         reload_dataloaders_every_n_epochs=1,
         callbacks=[keeping("best", "validation_loss"), keeping("last", None)],
         logger=CSVLogger(folder, name="log"),
-        # Under Slurm, each job of a sweep is its own training, not a rank of one.
-        plugins=[LightningEnvironment()],
-        deterministic=device.type == "cuda" or None,
+        deterministic=not runtime.on_cpu or None,
         enable_progress_bar=False,
         enable_model_summary=False,
     )
+
+
+def _placement(runtime: Runtime) -> dict[str, Any]:
+    device = torch.device(runtime.device)
+    if not runtime.distributed:
+        # Under Slurm, each job of a sweep is its own training, not a rank of one.
+        devices = 1 if device.index is None else [device.index]
+        return {"accelerator": device.type, "devices": devices, "plugins": [LightningEnvironment()]}
+    here = int(os.environ["LOCAL_WORLD_SIZE"])
+    return {
+        "accelerator": device.type,
+        "devices": here,
+        "num_nodes": torch.distributed.get_world_size() // here,
+        "plugins": [TorchElasticEnvironment()],
+        "strategy": DDPStrategy(find_unused_parameters=True, broadcast_buffers=False),
+        "use_distributed_sampler": False,  # The module cuts each batch itself.
+    }
 
 
 @contextmanager

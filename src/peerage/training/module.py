@@ -18,6 +18,7 @@ class Regressor(LightningModule):
     """A Lightning epoch is one round of the recipe.
 
     A round's batches and dropout follow from its number alone, so a resumed run repeats them.
+    Ranks share each batch, so their mean gradient is the one that a single process would find.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Regressor(LightningModule):
         self.checks = min(recipe.checks, batches)
         self.rounds, self.steps = recipe.epochs * self.checks, recipe.epochs * batches
         self.history: list[dict[str, float | None]] = []
+        self.ranks = torch.distributed.get_world_size() if runtime.distributed else 1
 
     def configure_optimizers(self) -> Any:
         recipe = self.recipe
@@ -62,10 +64,13 @@ class Regressor(LightningModule):
         return loss, loss + self.network.penalty() / len(self.examples.targets)
 
     def training_step(self, rows: Tensor) -> Tensor:
-        loss, penalized = self.objective(rows)
-        self._losses.append(loss.detach())
+        own = rows.tensor_split(self.ranks)[self.global_rank]
+        # A rank that is left no example takes part with no weight.
+        weight = len(own) * self.ranks / len(rows)
+        loss, penalized = self.objective(own if len(own) else rows)
+        self._losses.append(weight * loss.detach())
         self._bar.update()
-        return penalized
+        return weight * penalized
 
     @torch.no_grad()
     def validation_loss(self) -> float:
@@ -83,11 +88,12 @@ class Regressor(LightningModule):
             self._record(0, None)
 
     def on_train_epoch_start(self) -> None:
-        reseed(self._seed(self.current_epoch), self.runtime.device)
+        reseed(self._seed(self.current_epoch) + self.global_rank, self.runtime.device)
         self._losses: list[Tensor] = []
 
     def on_train_epoch_end(self) -> None:
-        self._record(self.current_epoch + 1, torch.stack(self._losses).mean().item())
+        loss = self.trainer.strategy.reduce(torch.stack(self._losses).mean(), reduce_op="mean")
+        self._record(self.current_epoch + 1, loss.item())
 
     def on_train_end(self) -> None:
         self._bar.close()
