@@ -2,22 +2,15 @@
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import peerage
+from benchmarks.watching import seconds
 from peerage.cli.display import print_table
 from peerage.model.classes import model_class
-
-
-def seconds(job: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
-    job(*arguments)
-    return time.perf_counter() - started
 
 
 def reading(rows: int, folder: Path) -> None:

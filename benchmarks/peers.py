@@ -8,9 +8,14 @@ A job for lists is fitted off the clock, and returns a table of every user's top
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+
+if TYPE_CHECKING:  # Importing torch would count in the peers' memory.
+    from peerage.data.ratings import Ratings
 
 Job = Callable[[], np.ndarray | pd.DataFrame]
 
@@ -24,6 +29,14 @@ class Task:
     items: pd.DataFrame | None
     scale: tuple[float, float]
     k: int
+
+    @classmethod
+    def of(cls, train: "Ratings", test: "Ratings", k: int) -> "Task":
+        # The benchmarks' ids are whole numbers, which the peers handle fastest.
+        types = {"user": int, "item": int, "rating": float}
+        items = None if train.item_table is None else train.item_table.assign(item=train.item_ids)
+        frames = train.to_frame().astype(types), test.to_frame().astype(types)[list(types)]
+        return cls(*frames, items, train.scale, k)
 
     @property
     def triples(self) -> pd.DataFrame:
@@ -138,7 +151,7 @@ def myfm_job(task: Task) -> Job:
     return job
 
 
-def cornac_knn(task: Task) -> Job:
+def cornac_knn(name: str, task: Task) -> Job:
     import cornac
 
     train = cornac.data.Dataset.from_uir(list(task.triples.itertuples(index=False, name=None)))
@@ -149,7 +162,9 @@ def cornac_knn(task: Task) -> Job:
 
     def job() -> np.ndarray:
         # Cornac drops to one thread when it is given a seed.
-        model = cornac.models.UserKNN(k=task.k, similarity="pearson", verbose=False).fit(train)
+        model = getattr(cornac.models, name)(k=task.k, similarity="pearson", verbose=False).fit(
+            train
+        )
         predictions = np.full(len(known), np.nan)
         predictions[known] = [model.rate(user, item) for user, item in pairs]
         return predictions
@@ -160,7 +175,11 @@ def cornac_knn(task: Task) -> Job:
 PEERS: dict[str, Callable[[Task], Job]] = {
     "surprise": surprise_job("KNNWithMeans", sim_options={"name": "pearson"}),
     "lenskit": lenskit_job("user"),
-    "cornac": cornac_knn,
+    "cornac": partial(cornac_knn, "UserKNN"),
+    "cornac_items": partial(cornac_knn, "ItemKNN"),
+    "surprise_items": surprise_job(
+        "KNNWithMeans", sim_options={"name": "pearson", "user_based": False}
+    ),
     "surprise_svd": surprise_job("SVD", random_state=0),
     "surprise_svdpp": surprise_job("SVDpp", random_state=0, cache_ratings=True),
     "surprise_baseline": surprise_job(

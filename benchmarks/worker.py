@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,14 +11,17 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.peers import PEERS, Job, Task
+from benchmarks.watching import seconds
 
 
 def peerage_job(task: Task, name: str, device: str) -> Job:
     import peerage
     from peerage.methods import method_class
 
-    method = method_class(name.removesuffix("_lists"))
+    method = method_class(name.removesuffix("_lists").removesuffix("_items"))
     settings = {"k": task.k} if name.startswith(("knn", "wga", "pga")) else {}
+    if name.endswith("_items"):
+        settings["item_based"] = True
     if name == "learned":
         settings["use"] = []  # The peers get ratings alone.
     if "epochs" in method.model_fields:
@@ -36,22 +40,41 @@ def peerage_job(task: Task, name: str, device: str) -> Job:
     return job
 
 
+def measured(job: Job, task: Task) -> dict:
+    started = time.perf_counter()
+    predictions = job()
+    figures = {"seconds": time.perf_counter() - started}
+    if isinstance(predictions, np.ndarray):
+        predictions = np.nan_to_num(predictions, nan=task.train["rating"].mean()).clip(*task.scale)
+        errors = predictions - task.test["rating"].to_numpy()
+        figures |= {"mae": np.abs(errors).mean(), "rmse": (errors**2).mean() ** 0.5}
+    return figures
+
+
+def scaled(name: str, task: Task, sampled: int) -> dict:
+    """A peer's fit, plus its time for a sample of the test users, scaled to all of them."""
+    users = task.test["user"].drop_duplicates().sample(frac=1, random_state=0)
+    fitting, with_sample = (
+        seconds(PEERS[name](replace(task, test=task.test[task.test["user"].isin(users[:count])])))
+        for count in (10, 10 + sampled)
+    )
+    return {
+        "seconds": fitting + max(with_sample - fitting, 0) * len(users) / sampled,
+        "sampled": sampled,
+    }
+
+
 def main(name: str, folder: Path) -> None:
     settings = json.loads((folder / "task.json").read_bytes())
     tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
     scale = tuple(settings["scale"])
     task = Task(tables["train"], tables["test"], tables.get("items"), scale, settings["k"])
-    job = PEERS[name](task) if name in PEERS else peerage_job(task, name, settings["device"])
-
-    started = time.perf_counter()
-    predictions = job()
-    seconds = time.perf_counter() - started
-
-    figures = {"seconds": seconds}
-    if isinstance(predictions, np.ndarray):
-        predictions = np.nan_to_num(predictions, nan=task.train["rating"].mean()).clip(*scale)
-        errors = predictions - task.test["rating"].to_numpy()
-        figures |= {"mae": np.abs(errors).mean(), "rmse": (errors**2).mean() ** 0.5}
+    if name not in PEERS:
+        figures = measured(peerage_job(task, name, settings["device"]), task)
+    elif 10 + (settings["sample"] or np.inf) < task.test["user"].nunique():
+        figures = scaled(name, task, settings["sample"])
+    else:
+        figures = measured(PEERS[name](task), task)
     (folder / f"{name}.json").write_text(json.dumps({k: float(v) for k, v in figures.items()}))
 
 

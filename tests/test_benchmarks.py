@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 
 import peerage
+from benchmarks import product, stages
 from benchmarks.__main__ import main
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
+from peerage.runtime import Runtime
 
 
 @pytest.fixture
@@ -30,3 +32,16 @@ def test_everyone_is_scored_on_the_same_split(benchmark_demo, demo):
 def test_running_out_of_memory_is_reported(benchmark_demo):
     results = benchmark_demo("--methods", "--peers", "surprise", "--limit-gb", "0.01")
     assert "out of memory" in results["surprise"]["failure"]
+
+
+def test_every_step_is_timed_on_a_shape(monkeypatch, capsys):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    stages.main(["--datasets", "200x100x2000", "--methods", "knn", "bert_cf"])
+    timed, refused = capsys.readouterr().out.strip().splitlines()[-2:]
+    assert len([float(cell) for cell in timed.split()[1:]]) == len(stages.STEPS) + 2
+    assert "bert_cf" in refused and "failed" in refused
+
+
+def test_dense_counting_exceeds_counting_ratings_by_the_density():
+    by_ratings, by_cells = product.rates("200x100x2000", Runtime(device="cpu"))
+    assert by_ratings / by_cells == pytest.approx(0.8 * 2000 / (200 * 100))

@@ -1,0 +1,98 @@
+"""Time every step of the Python API, for each method and shape, each in a process of its own."""
+
+import argparse
+import json
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+import peerage
+from benchmarks import shapes
+from benchmarks.watching import describe_machine, seconds, watch
+from peerage.cli.display import print_table
+from peerage.data.splits import Holdout
+from peerage.methods import METHODS
+from peerage.model.classes import model_class
+from peerage.neighbors.pairs import spaced
+
+STEPS = ("fit", "predict", "recommend", "one list", "explain", "similar", "save", "load")
+LISTED_USERS = 1000
+
+
+def time_steps(dataset: str, method: str, options: argparse.Namespace, folder: Path) -> dict:
+    ((train, test),) = Holdout().cut(shapes.load(dataset))
+    if options.test_users:
+        test = test.select(torch.isin(test.users, spaced(test.users.unique(), options.test_users)))
+    pairs, model = test.to_frame(), model_class(method)(device=options.device)
+    users = train.user_ids[spaced(train.counts[0].nonzero().squeeze(1), LISTED_USERS).tolist()]
+    item = train.item_ids[int(train.items[0])]
+    if hasattr(model.method, "epochs"):
+        import_module("peerage.training.loop")
+    answers = []
+    jobs = {
+        "fit": lambda: model.fit(train),
+        "predict": lambda: answers.append(model.predict(pairs["user"], pairs["item"])),
+        "recommend": lambda: model.recommend(users),
+        "one list": lambda: model.recommend(users[0]),
+        "explain": lambda: model.explain(users[-1], item),
+        "similar": lambda: model.similar_items(item),
+        "save": lambda: model.save(folder / "model"),
+        "load": lambda: peerage.load(folder / "model", device=options.device),
+    }
+
+    def finished(step: str) -> None:
+        jobs[step]()
+        if options.device != "cpu":
+            torch.cuda.synchronize()
+
+    figures = {step: seconds(finished, step) for step in STEPS if step in options.steps}
+    if answers:
+        figures["MAE"] = float((answers[0]["prediction"] - pairs["rating"]).abs().mean())
+    return figures
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.stages", description=__doc__)
+    parser.add_argument(
+        "--datasets", nargs="+", default=shapes.SMALL + shapes.LARGE, help=shapes.HELP
+    )
+    usual = [name for name in METHODS if not name.startswith("bert")]
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        default=usual,
+        choices=list(METHODS),
+        help="those that read text need --datasets movie_reviews",
+    )
+    parser.add_argument("--steps", nargs="+", default=STEPS, choices=STEPS)
+    parser.add_argument("--test-users", type=int, help="predict for only this many, evenly spaced")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args(arguments)
+    if options.worker:
+        dataset, method, folder = options.worker
+        figures = time_steps(dataset, method, options, Path(folder))
+        (Path(folder) / "figures.json").write_text(json.dumps(figures))
+        return
+
+    print(describe_machine())
+    columns = [*(step for step in STEPS if step in options.steps), "MAE", "peak_gb"]
+    for dataset in options.datasets:
+        rows = []
+        for method in options.methods:
+            with tempfile.TemporaryDirectory() as folder:
+                worker = [*arguments, "--worker", dataset, method, folder]
+                figures = watch([sys.executable, "-m", "benchmarks.stages", *worker])
+                if "failure" in figures:
+                    rows.append([method, figures["failure"]])
+                    continue
+                figures |= json.loads((Path(folder) / "figures.json").read_bytes())
+            rows.append([method, *(f"{figures[c]:.3f}" if c in figures else "" for c in columns)])
+        print_table(["seconds", *columns], rows, f"\n{dataset}; lists for {LISTED_USERS:,} users")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
