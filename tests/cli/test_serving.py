@@ -1,5 +1,8 @@
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -11,6 +14,7 @@ from peerage.cli import COMMANDS
 from tests.samples import frame_of
 
 TEXTS = ["=1+1", "<b>x</b>", "{=A1}", "http://localhost/x", "@x", "007", "NA", "[red]é"]
+ROOT = Path(__file__).parents[2]
 MODEL = "model=run/model"
 
 
@@ -24,18 +28,36 @@ def trained(cli, demo):
     return peerage.load("run/model")
 
 
-def test_the_python_page_runs_as_written(cli):
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+def blocks_of(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(r"```(\w+)\n(.*?)```", text, flags=re.DOTALL)
+
+
+def test_the_python_page_runs_as_written():
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL):
+    for _, block in blocks_of("python.md"):
         exec(block, names)
-    assert len(peerage.load("model", method=names["ItemMean"]).recommend(1)) == 10
+    assert len(names["model"].recommend(1)) == 10
+
+
+def test_the_page_on_ones_own_method_runs_outside_the_package(tmp_path):
+    folder = shutil.copytree(ROOT / "examples" / "item_mean", tmp_path / "own")
+    source, script, config, commands = (block for _, block in blocks_of("own-method.md"))
+    assert source == (folder / "item_mean.py").read_text()
+    assert config == (folder / "conf" / "method" / "item_mean.yaml").read_text()
+    for arguments in [["-c", script], *(shlex.split(line)[1:] for line in commands.splitlines())]:
+        command = [sys.executable, *arguments]
+        printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+    assert re.findall(r"^(knn|bias|item_mean\.ItemMean) ", printed.stdout, flags=re.MULTILINE) == [
+        "knn",
+        "bias",
+        "item_mean.ItemMean",
+    ]
 
 
 def test_the_tutorial_runs_as_written(cli):
-    page = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
     commands = 0
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, flags=re.DOTALL):
+    for language, block in blocks_of("tutorial.md"):
         if language == "python":
             exec(block, {})
         for line in block.splitlines() if language == "sh" else ():

@@ -14,7 +14,6 @@ from pydantic import InstanceOf, PositiveInt
 import peerage
 from peerage.cli.display import print_scores, print_table
 from peerage.data.datasets import Dataset
-from peerage.data.ratings import Ratings
 from peerage.data.splits import Split
 from peerage.errors import MissingSideData
 from peerage.evaluation.details import watching_memory
@@ -61,8 +60,9 @@ def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | 
     if job.save and job.refit:
         model.require_memory(ratings)
     rated = [ratings, *job.split.outside(ratings, job.dataset.reader())]
+    digests = [part.digest() for part in rated]
     text = OmegaConf.to_yaml(config, resolve=True)
-    inputs = [text, peerage.__version__, ratings.side_digest(), *(part.digest() for part in rated)]
+    inputs = [text, peerage.__version__, ratings.side_digest(), *digests]
     key = hashlib.sha256(" ".join(inputs).encode()).hexdigest()[:16]
     earlier = Run.read(folder) if resuming else None
     if job.agreed(earlier is not None and earlier.details.get("key") == key):
@@ -86,7 +86,7 @@ def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | 
             folder.rmdir()
         return None
     evaluation.details.update(usage)
-    description = _describe(job, ratings) | {"split_digest": evaluation.split_digest}
+    description = _describe(job, len(ratings), digests[0], evaluation.split_digest)
     _show(evaluation, description)
     if job.save:
         if job.refit and len(model.ratings) < len(ratings):
@@ -112,13 +112,14 @@ def _build(node: Any) -> Any:
     return get_class(values.pop("_target_"))(**values) if "_target_" in values else values
 
 
-def _describe(job: Job, ratings: Ratings) -> dict[str, Any]:
+def _describe(job: Job, ratings: int, data_digest: str, split_digest: str) -> dict[str, Any]:
     return {
         "method": method_name(type(job.method)),
         "settings": job.method.model_dump(mode="json"),
         "dataset": job.dataset.title,
-        "ratings": len(ratings),
-        "data_digest": ratings.digest(),
+        "ratings": ratings,
+        "data_digest": data_digest,
+        "split_digest": split_digest,
         "split": job.split.name,
         "split_settings": job.split.model_dump(mode="json"),
         "seed": job.seed,

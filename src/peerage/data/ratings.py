@@ -15,7 +15,7 @@ from torch import Tensor
 from peerage.data.reading import Entries, Reader
 from peerage.data.table import Table
 from peerage.errors import PeerageError
-from peerage.files import PathLike
+from peerage.files import PathLike, tensor_digest
 
 TENSORS = ("users", "items", "values", "timestamps")
 RELEVANT_SHARE = 0.75
@@ -205,10 +205,8 @@ class Ratings:
 
     def digest(self) -> str:
         """Equal for equal ids, ratings and times, whatever file they came from."""
-        digest = hashlib.sha256(json.dumps([list(self.user_ids), list(self.item_ids)]).encode())
-        for tensor in self.tensors().values():
-            digest.update(tensor.cpu().contiguous().numpy().data)
-        return digest.hexdigest()[:16]
+        ids = json.dumps([self.user_ids.tolist(), self.item_ids.tolist()])
+        return tensor_digest(ids, self.tensors().values())[:16]
 
     def side_digest(self) -> str:
         """Equal for equal item tables and reviews."""

@@ -14,7 +14,8 @@ from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.vectors import VectorComparison, principal_components
 from peerage.runtime import Runtime
 from peerage.settings import Probability
-from peerage.text.items import EMBEDDER, metadata_embeddings, review_embeddings
+from peerage.text import EMBEDDER
+from peerage.text.items import metadata_embeddings, review_embeddings
 from peerage.training.factors import Factors, Scaled
 
 EMBEDDING_SPREAD = 0.1

@@ -11,10 +11,9 @@ from peerage.methods.base import State
 from peerage.methods.trained import Trained
 from peerage.runtime import Runtime
 from peerage.settings import Probability
+from peerage.text import CLASSIFIER, EMBEDDER
 from peerage.text.encoder import MAX_TOKENS, Encoder
 from peerage.text.items import (
-    CLASSIFIER,
-    EMBEDDER,
     descriptions,
     item_sentiment,
     note_undescribed,

@@ -22,6 +22,7 @@ from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.vectors import principal_components
 from peerage.runtime import FLOAT, Runtime
 from peerage.settings import Fraction
+from peerage.text import CLASSIFIER
 from peerage.training.network import Examples, Recipe
 
 RATINGS_PER_FACTOR = 2.5
@@ -48,7 +49,7 @@ class Learned(Method):
     epochs: PositiveInt = 4
     learning_rate: PositiveFloat = 0.02
     encoder: str | None = None
-    sentiment_model: str = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    sentiment_model: str = CLASSIFIER
     reviews_per_item: PositiveInt = 20
 
     def least_memory(self, train: Ratings) -> float:

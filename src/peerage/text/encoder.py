@@ -1,6 +1,5 @@
 """A pretrained transformer with its tokenizer, loaded by name or rebuilt from a saved model."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 from transformers.utils import logging as hub_logging
 
 from peerage.errors import PeerageError
-from peerage.files import as_path
+from peerage.files import as_path, tensor_digest
 from peerage.runtime import spans
 
 # From an encoder's output and its token mask to a vector per text: (B, T, H), (B, T) -> (B, H).
@@ -79,10 +78,7 @@ class Encoder(nn.Module):
 
     def digest(self) -> str:
         """Equal for equal weights, settings and vocabulary, whatever their name."""
-        digest = hashlib.sha256(self.tokenizer.to_str().encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().contiguous().numpy().data)
-        return digest.hexdigest()
+        return tensor_digest(self.tokenizer.to_str(), self.state_dict().values())
 
     def forward(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Token states (B, T, H), or a classifier's logits (B, C); and the token mask (B, T)."""

@@ -15,8 +15,6 @@ from peerage.neighbors.rows import sum_runs
 from peerage.text.cache import encode_once
 from peerage.text.encoder import Encoder, mean_token
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 NEUTRAL_SENTIMENT = 0.5
 
 log = logging.getLogger(__name__)

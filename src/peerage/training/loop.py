@@ -1,6 +1,5 @@
 """Train a network with Lightning: validate, keep the best checkpoint, log to CSV, and resume."""
 
-import hashlib
 import logging
 import math
 import os
@@ -22,7 +21,7 @@ from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.strategies import DDPStrategy
 
 from peerage.errors import PeerageError
-from peerage.files import cache_folder
+from peerage.files import cache_folder, tensor_digest
 from peerage.runtime import Runtime
 from peerage.training.module import Regressor
 from peerage.training.network import Examples, Network, Recipe, seeded
@@ -70,12 +69,9 @@ def train_network(
 
 
 def _checkpoint_folder(network: Network, identity: str) -> Path:
-    digest = hashlib.sha256(identity.encode())
-    for tensor in network.state_dict().values():
-        digest.update(tensor.cpu().contiguous().numpy().data)
     parent = cache_folder() / "checkpoints"
     parent.mkdir(parents=True, exist_ok=True)
-    return parent / digest.hexdigest()[:20]
+    return parent / tensor_digest(identity, network.state_dict().values())[:20]
 
 
 def _trainer(folder: Path, rounds: int, runtime: Runtime) -> Trainer:

@@ -1,0 +1,2 @@
+_target_: item_mean.ItemMean
+damping: 5.0
