@@ -9,7 +9,7 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Part, Prediction, State, vote_parts
-from peerage.neighbors.groups import Groups, GroupVotes, acquainted, best_group
+from peerage.neighbors.groups import Groups, GroupVotes, best_group
 from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
@@ -83,7 +83,7 @@ class GroupMethod(Method):
         return None
 
     def _score(self, pairs: Pairs, learned: State) -> Tensor:
-        return acquainted(pairs, pairs.similarity)
+        return pairs.similarity + pairs.bar
 
 
 class SU(GroupMethod):
@@ -108,7 +108,8 @@ class Heavy(GroupMethod):
         return strongest(self._merit(expertise), expertise.active, self._pool_size())
 
     def _score(self, pairs: Pairs, learned: State) -> Tensor:
-        return self._merit(pairs.expertise)[pairs.others].expand_as(pairs.shared)
+        merit = self._merit(pairs.expertise)[pairs.others]
+        return torch.where(pairs.others == pairs.users[:, None], -torch.inf, merit)
 
 
 class CE(Heavy):
@@ -135,7 +136,7 @@ class SCE(CE):
         return self.pool * self.k + 1
 
     def _score(self, pairs: Pairs, learned: State) -> Tensor:
-        return acquainted(pairs, pairs.similarity)
+        return pairs.similarity + pairs.bar
 
 
 def _groups_in(state: State) -> Groups:

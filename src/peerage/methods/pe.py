@@ -12,7 +12,7 @@ from peerage.data.splits import hold_out
 from peerage.methods.base import State
 from peerage.methods.experts import GroupMethod, note_missing_times
 from peerage.neighbors.expertise import PAIR_MEASURES
-from peerage.neighbors.groups import Groups, GroupVotes, acquainted, best_group
+from peerage.neighbors.groups import Groups, GroupVotes, best_group
 from peerage.neighbors.labels import Examples, label_examples
 from peerage.neighbors.pairs import Expertise, Pairs, spaced
 from peerage.optim.svm import LinearSVM, fit_svm
@@ -124,7 +124,7 @@ class PE(GroupMethod):
 
 def _scores(pairs: Pairs, weights: Tensor) -> Tensor:
     """The SVM's decision, less a constant. Its weights are for standardised measures."""
-    return acquainted(pairs, pairs.score(weights / pairs.expertise.moments[1]))
+    return pairs.score(weights / pairs.expertise.moments[1]).add_(pairs.bar)
 
 
 def _train(examples: Examples, grid: Tensor) -> LinearSVM:

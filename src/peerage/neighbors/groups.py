@@ -35,12 +35,8 @@ class Groups(NamedTuple):
 
 
 def best_group(pairs: Pairs, scores: Tensor, k: int) -> Groups:
-    """Each user's k best candidates, never themselves or one at -inf. (B, W) -> (B, k)."""
-    # Adding 0 turns -0 into 0, so that the two tie.
-    scores = (
-        (scores + 0.0).contiguous().masked_fill_(pairs.others == pairs.users[:, None], -torch.inf)
-    )
-    places = top_k(scores, k, in_order=True)
+    """Each user's k best candidates, never one at -inf. (B, W) -> (B, k)."""
+    places = top_k(scores.contiguous(), k, in_order=True)
     chosen = pairs.take(places)
     empty = (scores.gather(1, places) == -torch.inf) | (chosen.others == NOBODY)
     parts = zip((chosen.others, chosen.similarity, chosen.shared), (NOBODY, 0, 0), strict=True)
@@ -51,11 +47,6 @@ def best_group(pairs: Pairs, scores: Tensor, k: int) -> Groups:
             for part, blank in parts
         )
     )
-
-
-def acquainted(pairs: Pairs, scores: Tensor) -> Tensor:
-    """Rule out candidates who share no item with the user: they could carry no weight."""
-    return scores.masked_fill(pairs.shared == 0, -torch.inf)
 
 
 class GroupVotes:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from peerage.data.ratings import Ratings
 from peerage.neighbors.groups import GroupVotes
-from peerage.neighbors.pairs import Expertise, Pairs
+from peerage.neighbors.pairs import NOBODY, Expertise, Pairs
 from peerage.neighbors.rows import sum_runs
 from peerage.neighbors.topk import top_k
 from peerage.optim.swaps import search_groups
@@ -82,10 +82,9 @@ def strongest_on(pairs: Pairs, measures: Sequence[str], count: int) -> Pairs:
     """Each user's `count` strongest others on each measure, by index. Some may repeat."""
     expertise = pairs.expertise
     count = min(count, len(expertise.active) - 1)
-    absent = (pairs.others == pairs.users[:, None]) | ~torch.isin(pairs.others, expertise.active)
-    places = torch.cat(
-        [top_k(pairs.measure(name).masked_fill(absent, -torch.inf), count) for name in measures], 1
-    )
+    absent = (pairs.others == NOBODY) | (expertise.sizes[pairs.others] == 0)
+    bar = torch.where(absent | (pairs.others == pairs.users[:, None]), -torch.inf, 0)
+    places = torch.cat([top_k(pairs.measure(name) + bar, count) for name in measures], dim=1)
     places = places.sort(dim=1).values
     # Repeats go last, so that no row need be wider than there are users.
     order = _repeats(places).argsort(dim=1, stable=True)[:, : len(expertise.active)]

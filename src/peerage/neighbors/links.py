@@ -100,11 +100,11 @@ def _link(
     if wanted is not None:
         kept = wanted.index_select(0, met.cells).nonzero().squeeze(1)
         met = Raters(*(part.index_select(0, kept) for part in met))
-    # A stable sort leaves each pair's co-ratings in column order.
-    cells, order = met.cells.sort(stable=True)
+    # A stable sort leaves each pair's co-ratings in column order. Narrow keys sort faster.
+    cells, order = (met.cells.int() if len(rows) * width < 2**31 else met.cells).sort(stable=True)
     x = own.values.index_select(0, met.entries)
     y = profiles.by_column.values.index_select(0, met.ratings)
-    cells, shared = cells.unique_consecutive(return_counts=True)
+    cells, shared = cells.long().unique_consecutive(return_counts=True)
     starts = shared.cumsum(0) - shared
 
     def total(own_power: int, other_power: int) -> Tensor:

@@ -36,6 +36,13 @@ class Pairs:
         sizes = self.expertise.sizes[self.others]
         return self.similarity, common_access(self.shared), unknown_access(self.shared, sizes)
 
+    @cached_property
+    def bar(self) -> Tensor:
+        """To add to scores: -inf for the user, and for whoever shares no item and so could carry no
+        weight; else 0, which also turns -0 into 0, so that the two tie. (B, W).
+        """
+        return torch.threshold_(self.shared.clamp_max(1).sub_(1), -1, -torch.inf)
+
     @classmethod
     def joined(cls, parts: Sequence["Pairs"]) -> "Pairs":
         """One block from several, each with (B, W) others."""
