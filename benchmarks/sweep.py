@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 from itertools import product
+from pathlib import Path
 from statistics import fmean
 
 from benchmarks.commands import PEERAGE
@@ -20,8 +21,13 @@ PLAIN_RESULTS = len(SIMILARITIES) * 12 * FOLDS
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("--dataset", default="ml100k")
-    dataset = parser.parse_args().dataset
-    with tempfile.TemporaryDirectory() as folder:
+    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs")
+    options = parser.parse_args()
+    if options.keep and options.keep.exists():
+        parser.error("--keep must be new, since finished runs would not be timed")
+    dataset = options.dataset
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or scratch
         ours = watch(
             [
                 *PEERAGE,

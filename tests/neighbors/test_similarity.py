@@ -82,10 +82,12 @@ def test_case_pearson_centres_on_the_shared_items():
 @pytest.mark.parametrize("name", MEASURES)
 @pytest.mark.parametrize("levels", [(1, 2, 3, 4, 5), (-9.95, -0.29, 0, 3.17, 7.33)])
 @pytest.mark.parametrize("density", [0.05, 0.9])
-def test_following_co_ratings_changes_no_bit(monkeypatch, name, levels, density):
+def test_the_way_of_summing_changes_no_bit(monkeypatch, name, levels, density):
     profiles = random_profiles(0, users=300, items=60, levels=levels, density=density)
     monkeypatch.setattr(choosing, "CO_RATING_COST", 10**9)
     tiled = similarity_matrix(profiles, name)
+    monkeypatch.setattr("peerage.neighbors.sums.CACHE_MB", 0)
+    assert torch.equal(similarity_matrix(profiles, name, memory_gb=2e-4), tiled)  # shared slots
     monkeypatch.setattr(choosing, "CO_RATING_COST", 0)
     assert torch.equal(similarity_matrix(profiles, name, memory_gb=5e-3), tiled)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Protocol
 
@@ -10,14 +11,14 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import FLOAT, Runtime
+from peerage.runtime import FLOAT, MB, Runtime
 
 STEPS_PER_UNIT = (1, 2, 4, 10, 20, 100, 1000, 10_000)
 FINEST_STEPS = 2**20
 EXACT_BELOW = 2**24
 # From this density on, a dense product beats a sparse one.
 DENSE_ON_CPU, DENSE_ON_GPU = 0.3, 0.03
-DENSE_SHARE = 0.1
+DENSE_SHARE, CACHE_MB = 0.1, 2
 
 
 def in_steps(values: Tensor) -> tuple[Tensor, float]:
@@ -102,6 +103,14 @@ class Tile:
 
     def __init__(self, profiles: Profiles, rows: Tensor, *, dense: bool) -> None:
         taken = profiles.matrix.take(rows)
+        self._slots: Tensor | None = None
+        self._chunk: tuple[slice, Tensor] | None = None
+        if not dense and rows.is_cpu and FLOAT * len(rows) * taken.n_columns > CACHE_MB * MB:
+            # The columns that none of the rows has rated share one slot, so the rest stay in cache.
+            rated_columns, slots = taken.columns.unique(return_inverse=True)
+            self._slots = profiles.columns.new_zeros(taken.n_columns)
+            self._slots[taken.columns] = slots.int() + 1
+            taken = replace(taken, columns=slots + 1, n_columns=len(rated_columns) + 1)
         values = taken.dense_columns()
         rated = taken.pattern().dense_columns()
         self._powers = rated, values, values.square()  # (C, T) each
@@ -114,13 +123,23 @@ class Tile:
         entries = slice(profiles.starts[others.start], profiles.starts[others.stop])
         weights = (None, profiles.matrix.values, profiles.squares)[other_power]
         return embedding_bag(
-            profiles.columns[entries],
+            self._slots_of(entries),
             self._powers[own_power],
             profiles.offsets[others.start : others.stop + 1] - entries.start,
             mode="sum",
             per_sample_weights=None if weights is None else weights[entries],
             include_last_offset=True,
         )
+
+    def _slots_of(self, entries: slice) -> Tensor:
+        """The last answer is kept, since all the sums of a chunk ask for the same."""
+        if self._chunk is None or self._chunk[0] != entries:
+            columns = self._profiles.columns[entries]
+            self._chunk = (
+                entries,
+                columns if self._slots is None else self._slots.index_select(0, columns),
+            )
+        return self._chunk[1]
 
 
 class LoneRow:
