@@ -9,6 +9,7 @@ import peerage
 from peerage.data.splits import Holdout
 from peerage.data.synthetic import long_tailed
 from peerage.neighbors import comparison
+from tests.samples import ratings_of
 
 ((TRAIN, TEST),) = Holdout().cut(long_tailed(700, 400, 5000))
 MODELS = {
@@ -63,3 +64,12 @@ def test_work_follows_the_co_ratings(method):
         return written.elements
 
     assert work(80) < 5 * work(20)
+
+
+def test_a_pair_whose_raters_share_nothing_with_the_user_gets_the_mean(monkeypatch):
+    monkeypatch.setattr(comparison, "CO_RATING_COST", 0)
+    ratings = ratings_of({"a": {"x": 1, "y": 2}, "b": {"z": 5}})
+    assert peerage.PGA().fit(ratings).predict("a", "z").iloc[0, 2:].tolist() == [
+        1.5,
+        "fallback:no_neighbors",
+    ]

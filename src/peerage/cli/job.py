@@ -53,7 +53,7 @@ class Job(Runtime):
 
 def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | None:
     """Returns the MAE, for Hydra's optimising sweepers. `resuming` keeps an equal, finished run."""
-    job = Job(**_build(OmegaConf.to_container(config, resolve=True)), distributed=launched())
+    job = Job(**{"distributed": launched()} | _build(OmegaConf.to_container(config, resolve=True)))
     model = Model(job.method, tune=job.tune, **job.model_dump(include=set(Runtime.model_fields)))
     require_writable(folder)
     ratings = job.dataset.load()

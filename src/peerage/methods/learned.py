@@ -67,6 +67,8 @@ class Learned(Method):
             gaussian = covariance.fit_gaussian(standard.matrix) if dense else None
             return self._evidence(standard, latent, gaussian, runtime)
 
+        # The examples come first, so that only one set of evidence is in memory at a time.
+        examples = out_of_fold(train, gather, runtime) if len(train) >= TOO_FEW_RATINGS else None
         evidence = gather(train)
         known = evidence.known
         network = built(lambda: Listener(evidence.panels, known.spread.item()), runtime)
@@ -76,8 +78,8 @@ class Learned(Method):
             "margin_ratio": margin / network.first_size,
             "fallback_margin": margin,
         }
-        if len(train) >= TOO_FEW_RATINGS:
-            state |= self._train(network, train, *out_of_fold(train, gather, runtime), runtime)
+        if examples is not None:
+            state |= self._train(network, train, *examples, runtime)
         parts = {"bias": vars(known.biases), "latent": evidence.latent._asdict()}
         state |= {f"{kind}.{n}": t for kind, part in parts.items() for n, t in part.items()}
         state |= {"spread": known.spread, "gaussian": evidence.gaussian}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -19,7 +19,7 @@ from peerage.training.factors import Factors
 from peerage.training.network import Examples, Network, Recipe, seeded
 
 WEIGHTS = "network."
-MIN_STEPS_PER_EPOCH = 20
+USUAL_BATCH, MIN_STEPS_PER_EPOCH, MAX_STEPS_PER_EPOCH = 8192, 20, 100
 
 Built = TypeVar("Built", bound=Network)
 # From users and items, (P,) each, to the network's inputs.
@@ -76,7 +76,7 @@ class Trained(Method):
 
     validation: Fraction = 0.05
     epochs: PositiveInt = 10
-    batch_size: PositiveInt = 8192
+    batch_size: PositiveInt | Literal["auto"] = "auto"
     learning_rate: PositiveFloat = 0.02
 
     def fit(self, train: Ratings, runtime: Runtime) -> State:
@@ -99,7 +99,7 @@ class Trained(Method):
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
         network = built(lambda: self._network(train, state), runtime, state)
         kind = FactorPredictor if isinstance(network, Factors) else NetworkPredictor
-        return kind(network, lambda *pairs: self._inputs(train, *pairs), self.batch_size)
+        return kind(network, lambda *pairs: self._inputs(train, *pairs), self._batch_size(0))
 
     def fold_in(
         self, train: Ratings, state: State, users: Tensor, runtime: Runtime
@@ -137,5 +137,10 @@ class Trained(Method):
 
     def _recipe(self, examples: int) -> Recipe:
         """Small data gets smaller batches, so that it still gets enough steps."""
-        batch_size = min(self.batch_size, examples // MIN_STEPS_PER_EPOCH + 1)
+        batch_size = min(self._batch_size(examples), examples // MIN_STEPS_PER_EPOCH + 1)
         return Recipe(self.epochs, batch_size, self.learning_rate)
+
+    def _batch_size(self, examples: int) -> int:
+        """A step updates every user's row, so ever more steps would cost ratings x users."""
+        automatic = max(USUAL_BATCH, examples // MAX_STEPS_PER_EPOCH)
+        return automatic if self.batch_size == "auto" else self.batch_size
