@@ -97,3 +97,13 @@ def test_lossy_matrix_products_do_not_reach_the_sums():
     exact = similarity_matrix(profiles, "pearson")
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(similarity_matrix(profiles, "pearson"), exact)
+
+
+@given(users=st.integers(2, 700), memory_gb=st.sampled_from([2e-4, 1e-3, 3e-3, 1e-2]))
+def test_any_number_of_mirrored_blocks_gives_the_unmirrored_matrix(users, memory_gb):
+    profiles = random_profiles(users, users=users, items=8, density=0.6)
+    mirrored = similarity_matrix(profiles, "msd", memory_gb)
+    thirds = torch.arange(len(mirrored)).split(max(1, len(mirrored) // 3))
+    assert torch.equal(
+        mirrored, torch.cat([similarity_matrix(profiles, "msd", rows=rows) for rows in thirds])
+    )

@@ -48,9 +48,8 @@ def linked_blocks(
         asked = None
     elif asked is not None:
         loads = loads + asked.totals(by_column.counts)[rows]
-    parts = _cut(
-        rows, loads, runtime.block_size(width * (FLOAT * outputs + 1), cache_mb=torch.inf), runtime
-    )
+    most_rows = runtime.block_size(width * (FLOAT * outputs + 1), cache_mb=torch.inf)
+    parts = _cut(rows, loads, most_rows, runtime)
     size = max(map(len, parts), default=0)
     buffers = [runtime.filled([size * width], floor) for _ in range(outputs)]
     marks = runtime.filled([size * width], False)
@@ -59,9 +58,8 @@ def linked_blocks(
             cells, measured = _link(profiles, measures, floor, own)
         else:
             wanted = Raters.of(asked.take(own), by_column).cells
-            cells, measured = _link(
-                profiles, measures, floor, own, marks.index_fill_(0, wanted, True)
-            )
+            marks.index_fill_(0, wanted, True)
+            cells, measured = _link(profiles, measures, floor, own, marks)
             marks.index_fill_(0, wanted, False)
         for buffer, values in zip(buffers, measured, strict=True):
             buffer.index_copy_(0, cells, values)
@@ -115,6 +113,6 @@ def _link(
 
     places = cells // width
     owners, others = rows.index_select(0, places), torch.sub(cells, places, alpha=width)
-    sizes = (profiles.sizes.index_select(0, side) for side in (owners, others))
-    measured = measures(Sums(total, next(sizes), next(sizes), profiles))
+    x_sizes, y_sizes = (profiles.sizes.index_select(0, side) for side in (owners, others))
+    measured = measures(Sums(total, x_sizes, y_sizes, profiles))
     return cells, [values.masked_fill_(owners == others, floor) for values in measured]
