@@ -30,7 +30,7 @@ def best_of_three(job: Callable[[], object], runtime: Runtime) -> float:
 
 
 def only_sums(sums: Sums) -> list[torch.Tensor]:
-    _ = sums.n, sums.x(), sums.y(), sums.xx(), sums.yy(), sums.xy()
+    _ = sums.n, sums.x_and_xx(), sums.y_and_yy(), sums.xy()
     return []
 
 

@@ -13,13 +13,15 @@ SimilarityName = Literal["pearson", "cosine", "msd"]
 
 # A spread under this share of its mean square is rounding error: the ratings are constant.
 ROUNDING = 1e-5
+# The root of 0 is slow, so this stands in for it. Against any real root it is below rounding.
+TINY = 2.0**-50
 
 
 def pearson(sums: Sums) -> Tensor:
     """Correlation over the shared columns, centred on their own means."""
-    n, x, y = sums.n, sums.x(), sums.y()
-    covariance = sums.xy().mul_(n).addcmul_(x, y, value=-1)
-    return _over_root(covariance, _spread(sums, x, sums.xx()).mul_(_spread(sums, y, sums.yy())))
+    (x, xx), (y, yy) = sums.x_and_xx(), sums.y_and_yy()
+    covariance = sums.xy().mul_(sums.n).addcmul_(x, y, value=-1)
+    return _over_root(covariance, _spread(sums, x, xx).mul_(_spread(sums, y, yy)))
 
 
 def cosine(sums: Sums) -> Tensor:
@@ -54,7 +56,7 @@ def _spread(sums: Sums, total: Tensor, squares: Tensor) -> Tensor:
 def _over_root(product: Tensor, squared_norm: Tensor) -> Tensor:
     """product / sqrt(squared_norm). Dividing before the root keeps equal fractions equal."""
     ratio = torch.div(product * product, squared_norm, out=squared_norm)
-    return ratio.nan_to_num_(0, 0, 0).clamp_(0, 1).sqrt_().mul_(product.sign_())
+    return ratio.nan_to_num_(0, 0, 0).clamp_(TINY**2, 1).sqrt_().sub_(TINY).mul_(product.sign_())
 
 
 SIMILARITIES: dict[SimilarityName, Callable[[Sums], Tensor]] = {

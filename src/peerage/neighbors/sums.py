@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from peerage.neighbors.rows import SparseRows
+from peerage.neighbors.rows import SparseRows, sum_runs
 from peerage.runtime import FLOAT, MB, Runtime
 
 STEPS_PER_UNIT = (1, 2, 4, 10, 20, 100, 1000, 10_000)
 FINEST_STEPS = 2**20
 EXACT_BELOW = 2**24
+# Stands in for a power: the rating, plus its square shifted clear of it.
+PACKED = 3
 # From this density on, a dense product beats a sparse one.
 DENSE_ON_CPU, DENSE_ON_GPU = 0.3, 0.03
 DENSE_SHARE, CACHE_MB = 0.1, 2
@@ -53,7 +55,7 @@ class Profiles:
         largest = values.abs().max().item() if len(values) else 0
         shrink = 2.0 ** -math.ceil(math.log2(max(largest, 1)))
         self.matrix = matrix.with_values(values * shrink)
-        self.span = span * steps * shrink
+        self.step, self.span = shrink, span * steps * shrink
         self.sizes = matrix.counts.float()
         self.squares = self.matrix.values.square()
         self.columns = matrix.columns.int()
@@ -72,6 +74,20 @@ class Profiles:
         """(R, C) each."""
         values = self.matrix.dense()
         return self.matrix.pattern().dense(), values, values.square()
+
+    @cached_property
+    def shift(self) -> float | None:
+        """A factor on squares under which one float holds both sums of any row exactly, if any."""
+        sizes, squares = (
+            sum_runs(terms, self.matrix.counts).max().item() / self.step**power
+            for terms, power in ((self.matrix.values.abs(), 1), (self.squares, 2))
+        )
+        shift = math.ceil(2.01 * sizes) + 1
+        return shift / self.step if shift * (squares + 1) < EXACT_BELOW else None
+
+    @cached_property
+    def packed(self) -> Tensor:
+        return torch.add(self.matrix.values, self.squares, alpha=self.shift or 0)
 
     @cached_property
     def co_ratings(self) -> Tensor:
@@ -93,6 +109,8 @@ class Profiles:
 
 
 class Meeting(Protocol):
+    shift: float | None  # Set if `total` takes PACKED.
+
     def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
         """The sum of x^own_power y^other_power over shared columns. -> (V, T)."""
         ...
@@ -113,7 +131,8 @@ class Tile:
             taken = replace(taken, columns=slots + 1, n_columns=len(rated_columns) + 1)
         values = taken.dense_columns()
         rated = taken.pattern().dense_columns()
-        self._powers = rated, values, values.square()  # (C, T) each
+        self._powers = [rated, values, values.square()]  # (C, T) each
+        self.shift = None if dense else profiles.shift
         self._profiles, self._dense = profiles, dense
 
     def total(self, own_power: int, other_power: int, others: slice) -> Tensor:
@@ -121,7 +140,10 @@ class Tile:
         if self._dense and own_power + other_power <= profiles.exact_degree:
             return profiles.dense_powers[other_power][others] @ self._powers[own_power]
         entries = slice(profiles.starts[others.start], profiles.starts[others.stop])
-        weights = (None, profiles.matrix.values, profiles.squares)[other_power]
+        if own_power == len(self._powers):
+            self._powers.append(torch.add(*self._powers[1:], alpha=self.shift or 0))
+        powers = None, profiles.matrix.values, profiles.squares
+        weights = profiles.packed if other_power == PACKED else powers[other_power]
         return embedding_bag(
             self._slots_of(entries),
             self._powers[own_power],
@@ -144,6 +166,8 @@ class Tile:
 
 class LoneRow:
     """Every co-rating of one row."""
+
+    shift: float | None = None
 
     def __init__(self, profiles: Profiles, row: Tensor) -> None:
         own = profiles.matrix.take(row)
@@ -171,7 +195,9 @@ class Sums:
         x_sizes: Tensor,
         y_sizes: Tensor,
         profiles: Profiles,
+        shift: float | None = None,
     ) -> None:
+        self._shift, self._step = shift, profiles.step
         self._total, self.x_sizes, self.y_sizes = total, x_sizes, y_sizes
         self.span, self.exact = profiles.span, profiles.exact_degree == 2
 
@@ -180,17 +206,25 @@ class Sums:
         """Shared by several measures, so never changed in place. The others are made afresh."""
         return self._total(0, 0)
 
-    def x(self) -> Tensor:
-        return self._total(1, 0)
+    def x_and_xx(self) -> tuple[Tensor, Tensor]:
+        return self._two_moments(lambda power: self._total(power, 0))
+
+    def y_and_yy(self) -> tuple[Tensor, Tensor]:
+        return self._two_moments(lambda power: self._total(0, power))
 
     def xx(self) -> Tensor:
         return self._total(2, 0)
-
-    def y(self) -> Tensor:
-        return self._total(0, 1)
 
     def yy(self) -> Tensor:
         return self._total(0, 2)
 
     def xy(self) -> Tensor:
         return self._total(1, 1)
+
+    def _two_moments(self, total: Callable[[int], Tensor]) -> tuple[Tensor, Tensor]:
+        """From one product where they can be packed, as on star scales."""
+        if self._shift is None:
+            return total(1), total(2)
+        packed, unit = total(PACKED), self._shift * self._step**2
+        squares = (packed * (1 / unit)).round_()
+        return packed.sub_(squares, alpha=unit), squares.mul_(self._step**2)

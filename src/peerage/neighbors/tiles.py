@@ -51,7 +51,9 @@ def tiled_blocks(
         )
         for others in chunks:
             total = partial(tile.total, others=others)
-            measured = measures(Sums(total, sizes, profiles.sizes[others, None], profiles))
+            measured = measures(
+                Sums(total, sizes, profiles.sizes[others, None], profiles, tile.shift)
+            )
             for values, matrix in zip(measured, matrices, strict=True):
                 _transpose(values, matrix[own, others], runtime)
             for values, mirror in zip(measured, mirrors, strict=False):
