@@ -38,7 +38,7 @@ def test_a_killed_sweep_resumes_to_the_same_figures(cli):
     assert 4 <= len(done) < 8
     assert cli(*sweep)[2].count("Already finished") == len(done)
     assert {path: path.stat().st_mtime_ns for path in done} == done
-    cli(*sweep, "hydra.sweep.dir=whole")
+    assert "fit s (shared)" in cli(*sweep, "hydra.sweep.dir=whole")[1]
     resumed, whole = (summary_of(cli, runs) for runs in ("multirun", "whole"))
     pd.testing.assert_frame_equal(resumed, whole, check_exact=True)
     assert len(whole) == 8

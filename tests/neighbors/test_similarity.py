@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given
@@ -7,6 +9,7 @@ from peerage.neighbors import comparison as choosing
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import SIMILARITIES, jaccard, profiles_for
+from peerage.neighbors.sums import Sums
 from peerage.runtime import Runtime
 from tests import oracles
 from tests.samples import random_profiles, ratings_of
@@ -107,3 +110,19 @@ def test_any_number_of_mirrored_blocks_gives_the_unmirrored_matrix(users, memory
     assert torch.equal(
         mirrored, torch.cat([similarity_matrix(profiles, "msd", rows=rows) for rows in thirds])
     )
+
+
+@pytest.mark.parametrize(("items", "packs"), [(900, True), (1700, False)])
+def test_packed_sums_are_exact_up_to_their_limit(items, packs):
+    profiles = random_profiles(0, users=6, items=items, levels=(1, 5), density=1)
+    profiles |= {f"light{n}": {f"own{n}": 1} for n in range(20)}  # Too sparse for dense products.
+    ratings = ratings_of(profiles)
+    matrix = SparseRows.by_user(ratings)
+    prepared = profiles_for("pearson", matrix, ratings.scale)
+    assert (prepared.shift is not None) == packs
+    tile = prepared.meet(torch.arange(matrix.n_rows), dense=False)
+    total = partial(tile.total, others=slice(0, matrix.n_rows))
+    sums = Sums(total, prepared.sizes, prepared.sizes[:, None], prepared, tile.shift)
+    values, rated = prepared.matrix.dense().double(), matrix.pattern().dense().double()
+    for power, own, other in zip((1, 2), sums.x_and_xx(), sums.y_and_yy(), strict=True):
+        assert torch.equal(own.double(), rated @ (values**power).T) and torch.equal(other, own.T)

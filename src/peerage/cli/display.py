@@ -58,7 +58,9 @@ def print_scores(labels: Sequence[str], rows: Sequence[Mapping[str, Any]], title
         [*(row[label] for label in labels), *(_figure(name, row.get(name)) for name in names)]
         for row in rows
     )
-    print_table([*labels, *(HEADINGS[name] for name in names)], cells, title)
+    shared = " (shared)" * any(row.get("runs_sharing_time", 1) > 1 for row in rows)
+    headings = (HEADINGS[name] + shared * name.endswith("seconds") for name in names)
+    print_table([*labels, *headings], cells, title)
 
 
 def _is_number(value: Any) -> bool:

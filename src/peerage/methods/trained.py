@@ -19,7 +19,7 @@ from peerage.training.factors import Factors
 from peerage.training.network import Examples, Network, Recipe, seeded
 
 WEIGHTS = "network."
-USUAL_BATCH, MIN_STEPS_PER_EPOCH, MAX_STEPS_PER_EPOCH = 8192, 20, 100
+USUAL_BATCH, MIN_STEPS_PER_EPOCH, MAX_STEPS_PER_EPOCH = 8192, 20, 400
 
 Built = TypeVar("Built", bound=Network)
 # From users and items, (P,) each, to the network's inputs.
