@@ -55,6 +55,7 @@ class Profiles:
         largest = values.abs().max().item() if len(values) else 0
         shrink = 2.0 ** -math.ceil(math.log2(max(largest, 1)))
         self.matrix = matrix.with_values(values * shrink)
+        self._centered = centered
         self.step, self.span = shrink, span * steps * shrink
         self.sizes = matrix.counts.float()
         self.squares = self.matrix.values.square()
@@ -78,6 +79,8 @@ class Profiles:
     @cached_property
     def shift(self) -> float | None:
         """A factor on squares under which one float holds both sums of any row exactly, if any."""
+        if not self._centered:
+            return None  # Only Pearson asks for both, and its rows are centred.
         sizes, squares = (
             sum_runs(terms, self.matrix.counts).max().item() / self.step**power
             for terms, power in ((self.matrix.values.abs(), 1), (self.squares, 2))
