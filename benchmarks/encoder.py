@@ -9,9 +9,9 @@ from transformers import AutoModel, AutoTokenizer
 
 import peerage
 from peerage.cli.display import print_table
+from peerage.core.runtime import Runtime
 from peerage.methods.bert_more import BertMore
 from peerage.methods.trained import built
-from peerage.runtime import Runtime
 from peerage.text.encoder import fast_bfloat16
 from peerage.training.module import Regressor
 from peerage.training.network import Examples

@@ -9,13 +9,13 @@ import torch
 from benchmarks import shapes
 from benchmarks.watching import seconds
 from peerage.cli.display import print_table
+from peerage.core.runtime import Runtime
 from peerage.data.splits import Holdout
 from peerage.neighbors.pairs import spaced
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import profiles_for
 from peerage.neighbors.sums import Sums
 from peerage.neighbors.tiles import tiled_blocks
-from peerage.runtime import Runtime
 
 SIDE, ROWS = 3000, 1024
 

@@ -6,9 +6,9 @@ import pytest
 import peerage
 from benchmarks import product, stages
 from benchmarks.__main__ import main
+from peerage.core.runtime import Runtime
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
-from peerage.runtime import Runtime
 
 
 @pytest.fixture

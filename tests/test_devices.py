@@ -6,9 +6,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import peerage
-from peerage.data.demo import demo
+from peerage.data.datasets.demo import demo
+from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
-from peerage.data.synthetic import long_tailed
 from peerage.neighbors import comparison, tiles, voting
 
 RATINGS = demo(n_users=90, n_items=50)

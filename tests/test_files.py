@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from peerage.files import staged
+from peerage.core.files import staged
 
 
 @pytest.mark.parametrize("interrupted_move", range(4))

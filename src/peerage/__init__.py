@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import Any
 
-from peerage.errors import PeerageError as PeerageError
+from peerage.core.errors import PeerageError as PeerageError
 from peerage.methods import METHODS
 
 # Names load on first use, so that `peerage --help` does not wait for torch.

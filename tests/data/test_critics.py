@@ -3,8 +3,8 @@ import pytest
 
 import peerage
 from peerage import PeerageError
-from peerage.data.critics import FILES, with_critics
-from peerage.data.titles import match_films
+from peerage.data.datasets.critics import FILES, with_critics
+from peerage.data.datasets.titles import match_films
 from tests.samples import profiles_of, ratings_of
 
 

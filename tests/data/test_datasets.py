@@ -13,7 +13,7 @@ import xlwt
 import peerage
 from peerage import PeerageError
 from peerage.data.datasets import NAMED
-from peerage.data.published import PUBLISHED
+from peerage.data.datasets.published import PUBLISHED
 from tests.samples import profiles_of, ratings_of
 
 TITLE = "Café, Le (1995)"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import peerage
 from peerage import PeerageError
-from peerage.data import formats
+from peerage.data.io import formats
 from tests.samples import frame_of, profiles_of
 
 CLEAN = {"a": {"x": 4.5, "y": 1}, "café": {"x": 3}}

@@ -1,8 +1,8 @@
 import pytest
 
 import peerage
+from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
-from peerage.data.synthetic import long_tailed
 from peerage.evaluation.protocol import evaluate
 
 

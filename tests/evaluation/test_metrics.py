@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import peerage
-from peerage.data.demo import demo
+from peerage.data.datasets.demo import demo
 from peerage.data.splits import Holdout
 from peerage.evaluation import metrics
 from peerage.evaluation.protocol import evaluate

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import peerage
-from peerage.data.demo import demo
+from peerage.data.datasets.demo import demo
 from peerage.text.encoder import Encoder
 from peerage.text.sentences import Sentences, mean_ratings, means_out_of_fold
 from tests import oracles

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import peerage
+from peerage.core.runtime import Runtime
 from peerage.data.splits import Holdout, hold_out
 from peerage.evaluation.protocol import evaluate
 from peerage.neighbors.blend import Blend
 from peerage.optim import genetic
-from peerage.runtime import Runtime
 from tests import oracles
 from tests.samples import every_pair, profiles_of, random_profiles, ratings_of
 

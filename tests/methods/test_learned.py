@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import peerage
-from peerage.data.demo import demo
+from peerage.data.datasets.demo import demo
 from peerage.data.splits import Holdout, NewItems
 from peerage.evaluation.protocol import evaluate
 from peerage.learned import covariance

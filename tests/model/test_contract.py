@@ -13,7 +13,7 @@ import torch
 from pytorch_lightning import Trainer
 
 import peerage
-from peerage.data.demo import demo
+from peerage.data.datasets.demo import demo
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
 from peerage.methods import METHODS

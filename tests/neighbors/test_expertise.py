@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import peerage
-from peerage.data.demo import demo
+from peerage.core.runtime import Runtime
+from peerage.data.datasets.demo import demo
 from peerage.neighbors.labels import GroupError, search_experts, strongest_on
 from peerage.neighbors.pairs import Expertise, Pairs
-from peerage.runtime import Runtime
 from tests import oracles
 from tests.samples import flipped, profiles_of, random_profiles, ratings_of
 

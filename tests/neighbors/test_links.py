@@ -6,8 +6,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import peerage
+from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
-from peerage.data.synthetic import long_tailed
 from peerage.neighbors import comparison
 from tests.samples import ratings_of
 

@@ -5,12 +5,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from peerage.core.runtime import Runtime
 from peerage.neighbors import comparison as choosing
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import SIMILARITIES, jaccard, profiles_for
 from peerage.neighbors.sums import Sums
-from peerage.runtime import Runtime
 from tests import oracles
 from tests.samples import random_profiles, ratings_of
 

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
+from peerage.core.runtime import Runtime
 from peerage.neighbors.blocks import padded_width
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.scores import Scores
 from peerage.neighbors.votes import weighted_average
 from peerage.neighbors.voting import Voters
-from peerage.runtime import Runtime
 from tests.samples import random_profiles, ratings_of
 
 

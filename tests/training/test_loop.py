@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import peerage
-from peerage.data.demo import demo
+from peerage.data.datasets.demo import demo
 from peerage.data.splits import hold_out
 from peerage.training.module import Regressor
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import peerage
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
 
 COMMANDS = {
     "train": "fit a method, measure it on test ratings, and save the run",

@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import Field
 
 from peerage.cli.options import parse_options, split_list
-from peerage.files import as_path
-from peerage.settings import Settings
+from peerage.core.files import as_path
+from peerage.core.settings import Settings
 
 SHOWN_RUNS = 20
 

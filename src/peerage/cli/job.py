@@ -13,9 +13,11 @@ from pydantic import InstanceOf, PositiveInt
 
 import peerage
 from peerage.cli.display import print_scores, print_table
+from peerage.core.errors import MissingSideData
+from peerage.core.ranks import launched
+from peerage.core.runtime import Runtime
 from peerage.data.datasets import Dataset
 from peerage.data.splits import Split
-from peerage.errors import MissingSideData
 from peerage.evaluation.details import watching_memory
 from peerage.evaluation.protocol import Evaluation, evaluate
 from peerage.evaluation.ranking import SAMPLED_USERS
@@ -24,8 +26,6 @@ from peerage.evaluation.runs import require_writable, write_run
 from peerage.methods import method_name
 from peerage.methods.base import Method
 from peerage.model.model import Model
-from peerage.ranks import launched
-from peerage.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from peerage.errors import PeerageError
-from peerage.settings import Settings
+from peerage.core.errors import PeerageError
+from peerage.core.settings import Settings
 
 Options = TypeVar("Options", bound=Settings)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from peerage.cli.options import unquoted
-from peerage.files import as_path
+from peerage.core.files import as_path
 
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 PATH_KEYS = ("dataset.path", "dataset.items", "dataset.reviews", "split.test", *FOLDER_KEYS)

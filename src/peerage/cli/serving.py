@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field, PositiveFloat
 
-from peerage.errors import PeerageError
-from peerage.files import as_path
-from peerage.settings import Settings
+from peerage.core.errors import PeerageError
+from peerage.core.files import as_path
+from peerage.core.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ class ModelOptions(Settings):
 
     def open(self, *inputs: str | None) -> "Model":
         """Load the model, once it is clear that `out` can be written and harms no input file."""
-        from peerage.data.writing import require_table_path
+        from peerage.data.io.writing import require_table_path
         from peerage.model.classes import load
 
         if self.out:
@@ -41,7 +41,7 @@ class ModelOptions(Settings):
 
     def deliver(self, frame: "pd.DataFrame", title: str = "") -> None:
         from peerage.cli.display import print_frame
-        from peerage.data.writing import write_table
+        from peerage.data.io.writing import write_table
 
         if self.out:
             write_table(frame, as_path(self.out))

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from peerage.cli.options import parse_options, split_list
 from peerage.cli.serving import ModelOptions
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
 
 
 class Options(ModelOptions):

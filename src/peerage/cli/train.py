@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from peerage.cli import show_notices
 from peerage.cli.overrides import FOLDER_KEYS, protect
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries its own copy; a checkout has one at the top.

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from pandas.tseries.api import guess_datetime_format
 
-from peerage.data.table import Table
+from peerage.data.io.table import Table
 
 NOT_RATED = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 # Unix times above this are in a finer unit than seconds: as seconds, they would be after AD 5000.

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from peerage.core.errors import PeerageError
 from peerage.data.cells import as_numbers, as_text
-from peerage.data.table import Table
-from peerage.errors import PeerageError
+from peerage.data.io.table import Table
 
 # A name, a position from 0, None to work it out, or False for "there is none".
 Choice = str | int | bool | None

@@ -12,10 +12,10 @@ import torch
 from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
+from peerage.core.errors import PeerageError
+from peerage.core.files import PathLike, tensor_digest
+from peerage.data.io.table import Table
 from peerage.data.reading import Entries, Reader
-from peerage.data.table import Table
-from peerage.errors import PeerageError
-from peerage.files import PathLike, tensor_digest
 
 TENSORS = ("users", "items", "values", "timestamps")
 RELEVANT_SHARE = 0.75

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import StrictBool, StrictInt, StrictStr, field_validator
 
+from peerage.core.errors import PeerageError
+from peerage.core.files import PathLike
+from peerage.core.settings import Settings
 from peerage.data.cells import encode_text, parse_ids, parse_ratings, parse_times
 from peerage.data.columns import Choice, find_columns, is_header
-from peerage.data.formats import read_table
-from peerage.data.table import Table
-from peerage.errors import PeerageError
-from peerage.files import PathLike
-from peerage.settings import Settings
+from peerage.data.io.formats import read_table
+from peerage.data.io.table import Table
 
 Column = StrictInt | StrictStr | None
 

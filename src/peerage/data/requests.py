@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from peerage.core.errors import PeerageError
 from peerage.data.cells import parse_ids, parse_times
 from peerage.data.columns import Choice, find_columns, is_header, names_a
-from peerage.data.formats import read_table
+from peerage.data.io.formats import read_table
+from peerage.data.io.table import Table
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
 from peerage.data.side import Source
-from peerage.data.table import Table
-from peerage.errors import PeerageError
 
 NEW_USER = "profile"
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from peerage.core.errors import PeerageError
+from peerage.core.files import PathLike
 from peerage.data.cells import as_text, parse_ids
 from peerage.data.columns import Choice, find_columns
-from peerage.data.formats import read_table
+from peerage.data.io.formats import read_table
+from peerage.data.io.table import Table
 from peerage.data.ratings import Ratings
-from peerage.data.table import Table
-from peerage.errors import PeerageError
-from peerage.files import PathLike
 
 Source: TypeAlias = pd.DataFrame | PathLike
 

@@ -9,10 +9,10 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
+from peerage.core.errors import PeerageError
+from peerage.core.settings import Fraction, Settings
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
-from peerage.errors import PeerageError
-from peerage.settings import Fraction, Settings
 
 
 class Fold(NamedTuple):

@@ -10,8 +10,8 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
+from peerage.core.files import cache_folder, file_digest, replacing
 from peerage.data.ratings import Ratings
-from peerage.files import cache_folder, file_digest, replacing
 
 DAMAGED = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 
@@ -52,7 +52,7 @@ def load_ratings(folder: Path) -> Ratings:
 
 def parse_once(name: str, files: Sequence[Path], parse: Callable[[], Ratings]) -> Ratings:
     """Cache a parse under the content of its files and of the readers, so it cannot go stale."""
-    readers = sorted(Path(__file__).parent.glob("*.py"))
+    readers = sorted(Path(__file__).parent.rglob("*.py"))
     key = hashlib.sha256("".join(map(file_digest, [*files, *readers])).encode()).hexdigest()
     folder = cache_folder() / "parsed" / f"{name}-{key[:20]}"
     try:

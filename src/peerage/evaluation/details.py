@@ -9,12 +9,12 @@ import psutil
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import GB
 from peerage.data.ratings import Ratings
 from peerage.evaluation.sharing import Pass, SharedFit
 from peerage.methods.genetic import PGA
 from peerage.model.fitted import Fitted
 from peerage.neighbors.blend import Blend
-from peerage.runtime import GB
 
 BANDS, WEIGHT_BINS, AUDIT_GRID = 20, 20, 9
 POLL_SECONDS = 0.02

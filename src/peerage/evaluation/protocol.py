@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.data.splits import Fold
 from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
@@ -21,7 +22,6 @@ from peerage.model.fitted import Fitted, Source
 from peerage.model.frames import prediction_frame
 from peerage.model.model import Model, warn_if_mostly_unknown
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import Runtime
 
 Scores = dict[str, float]
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]

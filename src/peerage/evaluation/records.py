@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
 
 REQUIRED = {"method", "settings", "dataset", "data_digest", "split_settings", "split_digest"}
 USUAL_SPLIT = {"keep": None, "drop_last_months": 0, "repeats": 1, "test_fraction": 0.2}

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from peerage.core.files import staged
 from peerage.evaluation.protocol import Evaluation
-from peerage.files import staged
 from peerage.model.model import Model
 from peerage.model.storage import require_replaceable
 

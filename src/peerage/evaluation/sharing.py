@@ -8,10 +8,10 @@ from typing import Any, TypeVar, cast
 
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Prediction, Predictor, SharesK
 from peerage.model.fitted import Fitted
-from peerage.runtime import Runtime
 
 Result = TypeVar("Result")
 

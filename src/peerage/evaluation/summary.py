@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
 from peerage.evaluation.records import Run
 
 

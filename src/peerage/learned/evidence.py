@@ -7,13 +7,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.learned import covariance
 from peerage.learned.latent import Latent, fit_latent
 from peerage.learned.panels import Ballots, Moments, Neighbors, Panel
 from peerage.methods.bias import Biases
 from peerage.neighbors.rows import SparseRows, sum_runs
-from peerage.runtime import Runtime
 
 SUMMARY_FEATURES = 19
 MOMENTS = 24

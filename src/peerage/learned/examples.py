@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
 from peerage.learned.evidence import Evidence
-from peerage.runtime import Runtime, progress
 from peerage.training.network import Examples
 
 FOLDS = 10

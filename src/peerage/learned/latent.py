@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from peerage.core.runtime import progress, spans
 from peerage.learned.spectral import damped, main_directions
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import progress, spans
 
 TRAITS, TRAIT_RIDGE, ACTIVITY_WEIGHT = 64, 3.0, 0.3
 ITEM_DAMPING, START_DAMPING = 0.25, 20

@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime, spans
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.neighborhood import polls
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import cosine, jaccard, overlap
 from peerage.neighbors.sums import Profiles, Sums
 from peerage.neighbors.voting import Voters
-from peerage.runtime import Runtime, spans
 
 LIFT, OVERLAP_SHRINKAGE = 0.3, 50
 # Residuals in these steps have exact sums.

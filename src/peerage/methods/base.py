@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
+from peerage.core.settings import Settings
 from peerage.data.ratings import Ratings
 from peerage.neighbors.blocks import padded_width
-from peerage.runtime import Runtime
-from peerage.settings import Settings
 
 # The smallest block of work sets one user or item against all the others.
 BYTES_PER_ROW = 64

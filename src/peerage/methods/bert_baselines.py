@@ -4,6 +4,8 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from peerage.core.runtime import Runtime
+from peerage.core.settings import Probability
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, State
 from peerage.methods.knn import ItemNeighbors
@@ -12,8 +14,6 @@ from peerage.methods.trained import Trained
 from peerage.neighbors.neighborhood import Neighborhood
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.vectors import VectorComparison, principal_components
-from peerage.runtime import Runtime
-from peerage.settings import Probability
 from peerage.text import EMBEDDER
 from peerage.text.items import metadata_embeddings, review_embeddings
 from peerage.training.factors import Factors, Scaled

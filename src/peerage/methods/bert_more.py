@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
+from peerage.core.settings import Probability
 from peerage.data.ratings import Ratings
 from peerage.methods.base import State
 from peerage.methods.trained import Trained
-from peerage.runtime import Runtime
-from peerage.settings import Probability
 from peerage.text import CLASSIFIER, EMBEDDER
 from peerage.text.encoder import MAX_TOKENS, Encoder
 from peerage.text.items import (

@@ -6,10 +6,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Part, Prediction, State
 from peerage.neighbors.rows import SparseRows, sum_runs
-from peerage.runtime import Runtime
 
 
 @dataclass(frozen=True)

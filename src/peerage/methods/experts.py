@@ -7,6 +7,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Part, Prediction, State, vote_parts
 from peerage.neighbors.groups import Groups, GroupVotes, best_group
@@ -14,7 +15,6 @@ from peerage.neighbors.pairs import Expertise, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
 from peerage.neighbors.votes import Votes
-from peerage.runtime import FLOAT, Runtime
 
 COMMON_MEASURES = ("early_adopter", "niche_access", "heavy_access")
 

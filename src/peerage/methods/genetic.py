@@ -8,6 +8,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime
+from peerage.core.settings import Fraction, Probability
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
 from peerage.methods.base import Method, Prediction, State
@@ -15,8 +17,6 @@ from peerage.methods.knn import UserNeighbors
 from peerage.neighbors.blend import Blend
 from peerage.neighbors.similarity import SimilarityName
 from peerage.optim.genetic import Evolved, GeneticAlgorithm
-from peerage.runtime import FLOAT, Runtime
-from peerage.settings import Fraction, Probability
 
 # With nothing to validate on, S and J count alike.
 EVEN_WEIGHT = 0.5

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Method, Part, Prediction, Predictor, State, vote_parts
 from peerage.neighbors.comparison import Comparison
@@ -13,7 +14,6 @@ from peerage.neighbors.neighborhood import Neighborhood
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
 from peerage.neighbors.sums import Sums
-from peerage.runtime import Runtime
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime
+from peerage.core.settings import Fraction
 from peerage.data.ratings import Ratings
 from peerage.learned import covariance
 from peerage.learned.content import guess_rows, word_vectors
@@ -20,8 +22,6 @@ from peerage.methods.bias import Bias, Biases
 from peerage.methods.trained import built, identity, weights_of
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.vectors import principal_components
-from peerage.runtime import FLOAT, Runtime
-from peerage.settings import Fraction
 from peerage.text import CLASSIFIER
 from peerage.training.network import Examples, Recipe
 

@@ -7,6 +7,8 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime
+from peerage.core.settings import Fraction
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
 from peerage.methods.base import State
@@ -16,8 +18,6 @@ from peerage.neighbors.groups import Groups, GroupVotes, best_group
 from peerage.neighbors.labels import Examples, label_examples
 from peerage.neighbors.pairs import Expertise, Pairs, spaced
 from peerage.optim.svm import LinearSVM, fit_svm
-from peerage.runtime import FLOAT, Runtime
-from peerage.settings import Fraction
 
 # Seven weights need no more than this, and the search then costs the same on any data.
 SEARCHED_RATINGS, MEASURES = 25_000, 7

@@ -8,13 +8,13 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
+from peerage.core.settings import Fraction
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
 from peerage.methods.base import Method, Part, Prediction, Predictor, State, state_under
 from peerage.methods.bias import offset_parts
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import Runtime
-from peerage.settings import Fraction
 from peerage.training.factors import Factors
 from peerage.training.network import Examples, Network, Recipe, seeded
 

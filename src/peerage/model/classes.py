@@ -4,12 +4,12 @@ import inspect
 from functools import cache
 from typing import Any
 
-from peerage.files import PathLike, as_path
+from peerage.core.files import PathLike, as_path
+from peerage.core.runtime import Runtime
 from peerage.methods import METHODS, method_class, method_name
 from peerage.methods.base import Method
 from peerage.model.model import Model
 from peerage.model.storage import load_model
-from peerage.runtime import Runtime
 
 
 @cache

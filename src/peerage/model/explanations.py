@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT
 from peerage.methods.base import Explainer, Part
 from peerage.model.fitted import Fitted, Source
 from peerage.neighbors.comparison import Comparison
@@ -10,7 +11,6 @@ from peerage.neighbors.neighborhood import nearest
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import jaccard, pearson, profiles_for
 from peerage.neighbors.sums import Sums
-from peerage.runtime import FLOAT
 
 # What the parts may leave unexplained, as a share of the scale, for it to count as rounding.
 ROUNDING = 1e-4

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.methods.base import HasColdItems, HasIntervals, Method, Predictor, State, Timed
 from peerage.methods.bias import Bias, Biases
 from peerage.model.would_try import WouldTry
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import Runtime
 
 
 class Source(IntEnum):

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import progress
 from peerage.model.fitted import Fitted
 from peerage.neighbors.blocks import padded_width
 from peerage.neighbors.topk import top_k
-from peerage.runtime import progress
 
 Order = Literal["joined", "rating", "would_try", "popular"]
 

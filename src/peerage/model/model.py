@@ -9,11 +9,12 @@ import torch
 from pandas.api.types import is_list_like
 from torch import Tensor
 
+from peerage.core.errors import PeerageError
+from peerage.core.files import PathLike, as_path
+from peerage.core.runtime import Runtime
 from peerage.data.cells import encode_text
 from peerage.data.ratings import Ratings
 from peerage.data.requests import read_ids, read_profiles, read_times
-from peerage.errors import PeerageError
-from peerage.files import PathLike, as_path
 from peerage.methods.base import HasNeighborhoods, Method, State
 from peerage.model import frames
 from peerage.model.explanations import most_alike, own_items_behind, prediction_parts
@@ -23,7 +24,6 @@ from peerage.model.profiles import with_profiles
 from peerage.model.storage import save_model
 from peerage.model.tuning import Choice, Grid, choose, combinations
 from peerage.neighbors.pairs import Expertise
-from peerage.runtime import Runtime
 
 MOSTLY = 0.9
 

@@ -7,13 +7,13 @@ import torch
 from safetensors.torch import load, save
 
 import peerage
+from peerage.core.errors import PeerageError
+from peerage.core.files import file_digest, replacing
+from peerage.core.runtime import Runtime
 from peerage.data.storage import DAMAGED, load_ratings, save_ratings
-from peerage.errors import PeerageError
-from peerage.files import file_digest, replacing
 from peerage.methods import METHODS, method_class, method_name
 from peerage.methods.base import Method
 from peerage.model.fitted import Fitted
-from peerage.runtime import Runtime
 
 FORMAT = 1
 MANIFEST = "model.json"

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, Literal
 
+from peerage.core.errors import MissingSideData, PeerageError
+from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
-from peerage.errors import MissingSideData, PeerageError
 from peerage.methods import method_name
 from peerage.methods.base import Method
 from peerage.model.fitted import Fitted
-from peerage.runtime import Runtime, progress
 
 Grid = Mapping[str, Sequence[Any]]
 Choice = dict[str, Any]

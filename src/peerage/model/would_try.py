@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime, spans
 from peerage.data.ratings import Ratings
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.tiles import CPU_TILE
 from peerage.neighbors.topk import top_k
-from peerage.runtime import FLOAT, Runtime, spans
 
 HEAD_ITEMS = 4096
 MATRICES_ALIVE = 3

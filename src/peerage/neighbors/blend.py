@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.neighborhood import Neighborhood
 from peerage.neighbors.rows import SparseRows, sum_runs
 from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
 from peerage.neighbors.sums import Sums
-from peerage.runtime import Runtime
 
 # Stands for log 0. It is finite, since 0 * inf is NaN, and its exponential is exactly 0.
 LOG_ZERO = -1024.0

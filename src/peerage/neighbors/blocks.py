@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.sums import Sums
-from peerage.runtime import Runtime
 
 ALIGNMENT = 256
 

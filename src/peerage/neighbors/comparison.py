@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from peerage.core.runtime import Runtime
 from peerage.neighbors.blocks import Block, Measures
 from peerage.neighbors.links import linked_blocks, narrow_blocks
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.sums import Profiles
 from peerage.neighbors.tiles import tiled_blocks
-from peerage.runtime import Runtime
 
 # In units of what a tile spends on one of the others' ratings: measuring one pair of rows, and
 # following one co-rating.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime, spans
 from peerage.neighbors.pairs import NOBODY, Pairs
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
 from peerage.neighbors.votes import weighted_average
-from peerage.runtime import FLOAT, Runtime, spans
 
 BYTES_PER_VOTE = 40
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime, progress
 from peerage.neighbors.blocks import Block, Measures, padded_width
 from peerage.neighbors.rows import SparseRows, run_positions
 from peerage.neighbors.sums import Profiles, Sums, products
-from peerage.runtime import FLOAT, Runtime, progress
 
 BYTES_PER_CO_RATING, CACHE_MB = 100, 200
 # Marking who is asked about pays while they are at most this many times the co-ratings.

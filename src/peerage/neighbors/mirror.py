@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from peerage.runtime import FLOAT, Runtime, spans
+from peerage.core.runtime import FLOAT, Runtime, spans
 
 
 def mirror_bytes(n_rows: int, size: int) -> float:

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from peerage.core.runtime import Runtime
 from peerage.neighbors.blocks import Block, Comparer
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.scores import Scores
 from peerage.neighbors.topk import top_k
 from peerage.neighbors.votes import Votes, weighted_average
 from peerage.neighbors.voting import Chosen, Voters, Weigh
-from peerage.runtime import Runtime
 
 
 class Poll(NamedTuple):

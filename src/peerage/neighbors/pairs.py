@@ -7,13 +7,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime, spans
 from peerage.data.ratings import Ratings
 from peerage.neighbors.blocks import Block, padded_width
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.expertise import PAIR_MEASURES, common_access, own_measures, unknown_access
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.similarity import overlap, pearson, profiles_for
-from peerage.runtime import Runtime, spans
 
 NOBODY = -1
 MOMENT_USERS = 128

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime, spans
 from peerage.neighbors.blocks import ALIGNMENT, padded_width
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.topk import top_k
-from peerage.runtime import FLOAT, Runtime, spans
 
 # Where contenders are sought, as shares of the way from a row's lowest mix to its highest.
 ANCHORS = (0.0, 0.25, 0.5, 1.0)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from peerage.core.runtime import FLOAT, MB, Runtime
 from peerage.neighbors.rows import SparseRows, sum_runs
-from peerage.runtime import FLOAT, MB, Runtime
 
 STEPS_PER_UNIT = (1, 2, 4, 10, 20, 100, 1000, 10_000)
 FINEST_STEPS = 2**20

@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import FLOAT, Runtime, progress, spans
 from peerage.neighbors.blocks import Block, Measures, padded_width
 from peerage.neighbors.mirror import Mirror, mirror_bytes, unmirrored
 from peerage.neighbors.sums import Profiles, Sums
-from peerage.runtime import FLOAT, Runtime, progress, spans
 
 # A tile of 64 floats fills the vector registers that `embedding_bag` adds into.
 CPU_TILE = 64

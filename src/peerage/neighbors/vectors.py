@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from peerage.core.runtime import FLOAT, Runtime, progress
 from peerage.neighbors.blocks import Block, padded_width
 from peerage.neighbors.rows import SparseRows
-from peerage.runtime import FLOAT, Runtime, progress
 
 # Unit vectors in these steps have exact float32 products, whatever the block's size.
 STEPS = 2**11

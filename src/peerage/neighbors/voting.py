@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from peerage.core.runtime import Runtime, spans
 from peerage.neighbors.blocks import padded_width
 from peerage.neighbors.rows import SparseRows
 from peerage.neighbors.scores import Scores, Shortlist, cells_of
 from peerage.neighbors.topk import top_k
-from peerage.runtime import Runtime, spans
 
 # From ranking scores to weights: it keeps their order, and gives 0 to whoever may not vote.
 Weigh = Callable[[Tensor], Tensor]

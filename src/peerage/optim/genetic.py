@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from peerage.runtime import progress, spans
+from peerage.core.runtime import progress, spans
 
 # The cost of each individual, lower being better: numbers (n, P) of some populations -> (n, P).
 Cost = Callable[[Tensor, slice], Tensor]

@@ -5,7 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from peerage.runtime import progress
+from peerage.core.runtime import progress
 
 
 class RunningCost(Protocol):

@@ -12,10 +12,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib import rc_context
 
-from peerage.data.writing import write_table
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
+from peerage.core.files import staged
+from peerage.data.io.writing import write_table
 from peerage.evaluation.summary import Summary
-from peerage.files import staged
 from peerage.report.figures import STYLE, Picture, pictures_of, swept_splits
 from peerage.report.significance import LEVEL, RESAMPLES
 from peerage.report.standings import METRIC_NAMES, Standing, standings

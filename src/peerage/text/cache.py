@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from peerage.files import cache_folder
-from peerage.runtime import progress, spans
+from peerage.core.files import cache_folder
+from peerage.core.runtime import progress, spans
 from peerage.text.encoder import Encoder, Pool
 
 BATCH = 64

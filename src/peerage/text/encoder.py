@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging as hub_logging
 
-from peerage.errors import PeerageError
-from peerage.files import as_path, tensor_digest
-from peerage.runtime import spans
+from peerage.core.errors import PeerageError
+from peerage.core.files import as_path, tensor_digest
+from peerage.core.runtime import spans
 
 # From an encoder's output and its token mask to a vector per text: (B, T, H), (B, T) -> (B, H).
 Pool = Callable[[Tensor, Tensor], Tensor]

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from peerage.core.errors import MissingSideData, PeerageError
 from peerage.data.ratings import Ratings
-from peerage.errors import MissingSideData, PeerageError
 from peerage.neighbors.rows import sum_runs
 from peerage.text.cache import encode_once
 from peerage.text.encoder import Encoder, mean_token

@@ -20,9 +20,9 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.strategies import DDPStrategy
 
-from peerage.errors import PeerageError
-from peerage.files import cache_folder, tensor_digest
-from peerage.runtime import Runtime
+from peerage.core.errors import PeerageError
+from peerage.core.files import cache_folder, tensor_digest
+from peerage.core.runtime import Runtime
 from peerage.training.module import Regressor
 from peerage.training.network import Examples, Network, Recipe, seeded
 

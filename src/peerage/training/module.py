@@ -8,7 +8,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from peerage.runtime import Runtime, progress_bar
+from peerage.core.runtime import Runtime, progress_bar
 from peerage.training.network import Examples, Network, Recipe, reseed
 
 WARM_UP = 0.1

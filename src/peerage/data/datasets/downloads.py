@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 import pooch
 
-from peerage.errors import PeerageError
-from peerage.files import as_path, cache_folder, replacing
+from peerage.core.errors import PeerageError
+from peerage.core.files import as_path, cache_folder, replacing
 
 log = logging.getLogger(__name__)
 

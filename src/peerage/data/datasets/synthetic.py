@@ -4,8 +4,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from peerage.core.errors import PeerageError
 from peerage.data.ratings import Ratings
-from peerage.errors import PeerageError
 
 # The item of rank r is drawn in proportion to (r + HEAD)^-TAIL.
 HEAD, TAIL = 100, 1.3

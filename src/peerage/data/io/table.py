@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from peerage.core.errors import PeerageError
 from peerage.data.cells import as_text
-from peerage.data.downloads import data_folder
-from peerage.data.formats import read_table
+from peerage.data.datasets.downloads import data_folder
+from peerage.data.datasets.titles import Film, match_films
+from peerage.data.io.formats import read_table
 from peerage.data.ratings import Ratings
 from peerage.data.side import with_items, with_reviews
-from peerage.data.titles import Film, match_films
-from peerage.errors import PeerageError
 
 FILES = ("rotten_tomatoes_movies.csv", "rotten_tomatoes_critic_reviews.csv")
 SOURCE = (

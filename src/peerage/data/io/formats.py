@@ -13,17 +13,17 @@ from bs4.dammit import UnicodeDammit
 from pandas.io.common import get_handle, infer_compression
 from python_calamine import CalamineError
 
+from peerage.core.errors import PeerageError
+from peerage.core.files import PathLike, as_path
 from peerage.data.cells import as_text
-from peerage.data.delimited import (
+from peerage.data.io.delimited import (
     SAMPLE_ROWS,
     HeaderTest,
     find_header,
     parse_delimited,
     without_blank_rows,
 )
-from peerage.data.table import Table
-from peerage.errors import PeerageError
-from peerage.files import PathLike, as_path
+from peerage.data.io.table import Table
 
 MAX_BYTES = 4 * 2**30
 PARQUET = (".parquet", ".pq")

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from peerage.data.critics import critics_files, with_critics
-from peerage.data.demo import demo
-from peerage.data.published import PUBLISHED, movielens_sample
+from peerage.core.errors import PeerageError
+from peerage.core.settings import Settings
+from peerage.data.datasets.critics import critics_files, with_critics
+from peerage.data.datasets.demo import demo
+from peerage.data.datasets.published import PUBLISHED, movielens_sample
+from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
 from peerage.data.side import with_items, with_reviews
 from peerage.data.storage import parse_once
-from peerage.data.synthetic import long_tailed
-from peerage.errors import PeerageError
-from peerage.settings import Settings
 
 NAMED: dict[str, Callable[[], Ratings]] = {
     "demo": demo,

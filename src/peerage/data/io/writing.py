@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from peerage.data.formats import PARQUET, table_ending
-from peerage.errors import PeerageError
-from peerage.files import replacing
+from peerage.core.errors import PeerageError
+from peerage.core.files import replacing
+from peerage.data.io.formats import PARQUET, table_ending
 
 # A spreadsheet runs a cell that starts like this, unless the cell is a plain number.
 FORMULA = r"(?![-+]?\d+(?:\.\d+)?$)[=+\-@\t\r]"

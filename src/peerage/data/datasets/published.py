@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from peerage.data.downloads import Archive
+from peerage.data.datasets.downloads import Archive
 from peerage.data.ratings import Ratings, read_ratings
 from peerage.data.side import with_items
 from peerage.data.storage import parse_once

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from peerage.data.table import Table
-from peerage.errors import PeerageError
+from peerage.core.errors import PeerageError
+from peerage.data.io.table import Table
 
 HeaderTest = Callable[[Sequence[str]], bool]
 

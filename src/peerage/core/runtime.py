@@ -11,9 +11,9 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator
 from torch import Tensor
 from tqdm import tqdm
 
-from peerage import ranks
-from peerage.errors import PeerageError
-from peerage.settings import Settings
+from peerage.core import ranks
+from peerage.core.errors import PeerageError
+from peerage.core.settings import Settings
 
 FLOAT, MB, GB = 4, 2**20, 2**30
 CPU_MEMORY_GB = 2

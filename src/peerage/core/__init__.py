@@ -1,0 +1,1 @@
+"""What every layer uses: errors, settings, safe writing, and where work runs."""

@@ -1,0 +1,1 @@
+"""Reading files and frames as tables of raw cells, and writing results."""
