@@ -18,6 +18,8 @@ list_lengths: []  # such as [10,20]: also measure coverage, diversity and neighb
 
 hydra:
   output_subdir: null
+  callbacks:
+    require_own_folder: {_target_: peerage.cli.sweeps.RequireOwnFolder}
   # A sweep would log every request for a pretrained model.
   hydra_logging: {loggers: {httpx: {level: WARNING}, httpx2: {level: WARNING}}}
   # Microseconds keep apart the runs that start together.

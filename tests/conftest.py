@@ -83,3 +83,14 @@ def quick_settings(tiny_bert):
         "bert_hors": {"encoder": tiny_bert, "epochs": 4, "learning_rate": 0.01},
         "bert_more": {"encoder": tiny_bert, "sentiment_model": tiny_bert, "epochs": 3},
     }
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save text or bytes under a name, and read it as ratings."""
+
+    def read_content(content, name="ratings.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return peerage.read_ratings(tmp_path / name, **options)
+
+    return read_content

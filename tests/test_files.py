@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from peerage.core.files import staged
+from peerage.core.staging import staged
 
 
 @pytest.mark.parametrize("interrupted_move", range(4))

@@ -4,13 +4,19 @@ defaults:
 
 _target_: peerage.data.datasets.FileDataset
 name: file
-path: null
+path: null  # a file, a folder, a pattern or [a.csv,b.csv]
 # Columns, by name or by position from 0. null matches the usual names.
 user: null
 item: null
 rating: null
 timestamp: null  # false ignores times
 scale: null  # [lowest,highest]; null takes the span of the training ratings
-layout: long  # long: a row per rating; wide: a row per user and a column per item
+unrated: null  # a value that means "not rated", such as 0 or -1
+layout: long  # long: a row per rating; wide: a row per user; wide_items: a row per item
+# For when the reader cannot tell.
+separator: null
+sheet: null
+header: null  # true or false
+decimal: null  # . or ,
 encoding: null
 date_format: null

@@ -6,11 +6,17 @@
 ['user', 'item', 'prediction', 'source']
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
 from peerage.core.errors import PeerageError as PeerageError
 from peerage.methods import METHODS
+
+# Intel's and LLVM's OpenMP would spin for 200 ms after each operation, which ruins a busy machine.
+# They read this as PyTorch loads. `core.threads` looks after GNU's, which Linux wheels use.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 # Names load on first use, so that `peerage --help` does not wait for torch.
 _HOMES = {

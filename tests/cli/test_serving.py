@@ -16,6 +16,7 @@ from tests.samples import frame_of
 TEXTS = ["=1+1", "<b>x</b>", "{=A1}", "http://localhost/x", "@x", "007", "NA", "[red]é"]
 ROOT = Path(__file__).parents[2]
 MODEL = "model=run/model"
+RESULT = "user,item,prediction,source\n1,1,4.0,method\n"
 
 
 def read_csv(path):
@@ -166,10 +167,10 @@ def test_explain_and_similar_print_titles(cli, trained):
 )
 def test_case_bad_input_gets_one_line_and_loses_nothing(cli, trained, arguments, message):
     Path("bad.csv").write_text("item,rating\n1,5\n2,9\n")
-    Path("kept.csv").write_text("user,item\n1,1\n")
+    Path("kept.csv").write_text(RESULT)
     status, _, err = cli(*arguments.split(), MODEL)
     assert status != 0 and message in err and len(err.splitlines()) == 1
-    assert Path("kept.csv").read_text() == "user,item\n1,1\n"
+    assert Path("kept.csv").read_text() == RESULT
 
 
 def test_a_write_that_fails_halfway_keeps_the_old_file(cli, trained, monkeypatch):
@@ -177,10 +178,10 @@ def test_a_write_that_fails_halfway_keeps_the_old_file(cli, trained, monkeypatch
         Path(path).write_text("half")
         raise OSError("disk full")
 
-    Path("top.csv").write_text("old")
+    Path("top.csv").write_text(RESULT)
     monkeypatch.setattr(pd.DataFrame, "to_csv", fail)
-    assert cli("recommend", MODEL, "out=top.csv")[0] != 0
-    assert Path("top.csv").read_text() == "old" and len(list(Path().iterdir())) == 2
+    assert "disk full" in cli("recommend", MODEL, "out=top.csv")[2]
+    assert Path("top.csv").read_text() == RESULT and len(list(Path().iterdir())) == 2
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import socket
 import threading
 import zipfile
 from dataclasses import replace
@@ -12,7 +13,7 @@ import xlwt
 
 import peerage
 from peerage import PeerageError
-from peerage.data.datasets import NAMED
+from peerage.data.datasets import NAMED, downloads
 from peerage.data.datasets.published import PUBLISHED
 from tests.samples import profiles_of, ratings_of
 
@@ -49,13 +50,13 @@ def publish(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def serve(name, **changes):
+    def serve(name, tried_first=(), **changes):
         archive, packed = PUBLISHED[name].archive, tmp_path / "set.zip"
         with zipfile.ZipFile(packed, "w") as zipped:
             for file, content in zip(archive.files, publishers_files(name), strict=True):
                 zipped.writestr(f"{archive.folder}/{file}", content)
         local = {
-            "url": f"http://127.0.0.1:{server.server_port}/set.zip",
+            "urls": (*tried_first, f"http://127.0.0.1:{server.server_port}/set.zip"),
             "sha256": hashlib.sha256(packed.read_bytes()).hexdigest(),
         }
         archive = replace(archive, **local | changes)
@@ -86,10 +87,39 @@ def test_a_wrong_checksum_is_refused_and_nothing_is_kept(publish, tmp_path):
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-def test_a_failed_download_says_which_file_to_put_where(publish):
-    publish("ml100k").unlink()
-    with pytest.raises(PeerageError, match=r"put ml-100k/u.data and ml-100k/u.item .*PEERAGE_DATA"):
+@pytest.fixture
+def dead_addresses(monkeypatch):
+    """One that refuses connections, and one that takes them and never answers."""
+    monkeypatch.setattr(downloads, "SILENCE_SECONDS", 0.2)
+    with socket.socket() as refusing, socket.create_server(("127.0.0.1", 0)) as stalling:
+        refusing.bind(("127.0.0.1", 0))
+        yield [f"http://127.0.0.1:{each.getsockname()[1]}/set.zip" for each in (refusing, stalling)]
+
+
+def test_the_main_command_outlives_addresses_that_refuse_or_stall(publish, dead_addresses, cli):
+    publish("jester", dead_addresses)
+    assert cli("train", "method=pga", "dataset=jester", "split=none", "hydra.run.dir=run")[0] == 0
+    assert len(peerage.load("run/model").ratings) == 2
+
+
+def test_a_failed_download_names_each_cause_and_takes_the_zip_instead(
+    publish, dead_addresses, tmp_path, monkeypatch
+):
+    (tmp_path / "data").mkdir()
+    publish("ml100k", dead_addresses).rename(tmp_path / "data" / "set.zip")
+    causes = r"refused\).*no answer within 0.2 s\).*answered 404.*Get set.zip.*PEERAGE_DATA"
+    with pytest.raises(PeerageError, match=causes):
         peerage.load_dataset("ml100k")
+    monkeypatch.setenv("PEERAGE_DATA", str(tmp_path / "data"))
+    assert len(peerage.load_dataset("ml100k")) == 2
+
+
+def test_a_damaged_download_is_fetched_again(publish, tmp_path):
+    whole = publish("ml100k").read_bytes()
+    peerage.load_dataset("ml100k")
+    (tmp_path / "cache/downloads/set.zip").write_bytes(whole[:50])
+    assert len(peerage.load_dataset("ml100k")) == 2
+    assert (tmp_path / "cache/downloads/set.zip").read_bytes() == whole
 
 
 def test_the_cache_follows_the_content_and_survives_damage(publish, tmp_path, monkeypatch):

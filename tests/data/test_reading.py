@@ -1,29 +1,15 @@
-import csv
 import gzip
-import io
-import json
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import peerage
 from peerage import PeerageError
-from peerage.data.io import formats
+from peerage.data.io import packing
 from tests.samples import frame_of, profiles_of
 
 CLEAN = {"a": {"x": 4.5, "y": 1}, "café": {"x": 3}}
 ROWS = "a,x,4.5\na,y,1\ncafé,x,3\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read_content(content, name="ratings.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return peerage.read_ratings(tmp_path / name, **options)
-
-    return read_content
 
 
 @pytest.mark.parametrize(
@@ -47,49 +33,6 @@ def read(tmp_path):
 )
 def test_case_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
     assert profiles_of(read(content)) == CLEAN
-
-
-ids = st.sampled_from(["007", "7", "NA", "null", "1e3", "Doe, J", 'say "hi"', "é;|", "a b", "=1+1"])
-tables = st.dictionaries(
-    ids, st.dictionaries(ids, st.sampled_from([-1.5, 0, 2, 4.5]), min_size=1), min_size=1
-).map(lambda profiles: profiles | {"u": {"i": 1, "j": 5}})
-
-
-@given(
-    profiles=tables,
-    separator=st.sampled_from([",", ";", "\t", "|", " ", "::"]),
-    order=st.permutations(["User ID", "item", "RATING"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
-    line_end=st.sampled_from(["\n", "\r\n"]),
-    title=st.sampled_from(["", "Ratings\n\n"]),
-    packed=st.booleans(),
-)
-def test_every_text_form_reads_back(
-    tmp_path_factory, profiles, separator, order, encoding, line_end, title, packed
-):
-    frame = frame_of(profiles).set_axis(["User ID", "item", "RATING"], axis=1)[order]
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator[0], lineterminator=line_end)
-    writer.writerows([order, *frame.itertuples(index=False)])
-    data = (title + text.getvalue().replace(":", "::")).encode(encoding)
-    path = tmp_path_factory.mktemp("forms") / ("r.txt.gz" if packed else "r.txt")
-    path.write_bytes(gzip.compress(data) if packed else data)
-    assert profiles_of(peerage.read_ratings(path)) == profiles
-
-
-@given(profiles=tables, form=st.sampled_from(["parquet", "jsonl", "csv.zip", "csv.xz", "wide"]))
-def test_every_other_form_reads_back(tmp_path_factory, profiles, form):
-    frame, path = frame_of(profiles), tmp_path_factory.mktemp("forms") / f"r.{form}"
-    if form == "parquet":
-        frame.to_parquet(path)
-    elif form == "jsonl":
-        path.write_text("\n".join(map(json.dumps, frame.to_dict("records"))))
-    elif form == "wide":
-        frame.pivot(index="user", columns="item", values="rating").to_csv(path)
-    else:
-        frame.to_csv(path, index=False)
-    layout = "wide" if form == "wide" else "long"
-    assert profiles_of(peerage.read_ratings(path, layout=layout)) == profiles
 
 
 def test_excel_with_a_title_a_margin_and_dates(tmp_path):
@@ -185,6 +128,6 @@ def test_a_file_that_is_not_what_its_ending_says_is_refused(read, name):
 
 
 def test_the_size_limit_holds_after_unpacking(read, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_BYTES", 1000)
+    monkeypatch.setattr(packing, "MAX_BYTES", 1000)
     with pytest.raises(PeerageError, match="over the limit"):
         read(gzip.compress(ROWS.encode() * 100), "r.csv.gz")

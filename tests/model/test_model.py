@@ -24,9 +24,9 @@ def saved(model, tmp_path):
     return tmp_path / "model"
 
 
-def test_ids_are_text(model):
+def test_ids_are_compared_as_text(model):
     answers = model.predict([1, "1", 1.0, 7, "007"], "z")
-    assert answers["user"].tolist() == ["1", "1", "1", "7", "007"]
+    assert answers["user"].tolist() == [1, 1, 1, "7", "007"]
     assert answers["source"].tolist() == [*["method"] * 3, "fallback:unknown_user", "method"]
 
 

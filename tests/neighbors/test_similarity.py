@@ -17,8 +17,8 @@ from tests.samples import random_profiles, ratings_of
 MEASURES = {**SIMILARITIES, "jaccard": jaccard}
 
 
-def similarity_matrix(profiles, name, memory_gb=None, rows=None):
-    ratings = ratings_of(profiles)
+def similarity_matrix(profiles, name, memory_gb=None, rows=None, **reading):
+    ratings = ratings_of(profiles, **reading)
     prepared = profiles_for(name, SparseRows.by_user(ratings), ratings.scale)
     comparison = Comparison(prepared, lambda sums: [MEASURES[name](sums)])
     rows = torch.arange(ratings.n_users) if rows is None else rows
@@ -65,7 +65,8 @@ def test_constant_shared_ratings_have_no_correlation(constant, count):
         "b": {item: 1 + item % 3 for item in range(count)},
         "c": {**dict.fromkeys(range(count), 0.7 * constant), "other": 31 * constant},
     }
-    assert similarity_matrix(profiles, "pearson").abs().max() == 0
+    scale = (-50 * constant, max(3, 31 * constant))
+    assert similarity_matrix(profiles, "pearson", scale=scale).abs().max() == 0
 
 
 def test_case_zero_is_a_rating_with_cosine_zero():

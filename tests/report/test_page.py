@@ -54,13 +54,6 @@ def test_the_latex_table_escapes_text(report):
     assert r"\textless{}b\textgreater{}x \$a\_\$ 5\%.csv" in latex and r"95\% interval" in latex
 
 
-def test_a_report_never_replaces_someones_own_figures(report, tmp_path, cli):
-    (tmp_path / "figures").mkdir()
-    (tmp_path / "figures" / "mine.png").touch()
-    status, _, err = cli("evaluate", f"runs={report.parent / 'runs'}", "out=.")
-    assert status != 0 and "of your own" in err and (tmp_path / "figures" / "mine.png").exists()
-
-
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 @pytest.mark.parametrize("width", [1280, 360])
 def test_case_in_a_browser_charts_draw_offline_and_text_stays_text(report, width):

@@ -1,9 +1,10 @@
 from dataclasses import replace
+from pathlib import PureWindowsPath
 
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoModel, AutoTokenizer, pipeline
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 import peerage
 from peerage import PeerageError
@@ -93,3 +94,39 @@ def test_an_untrained_classifier_is_refused(tiny_bert, tmp_path):
         kind.from_pretrained(tiny_bert).save_pretrained(tmp_path)
     with pytest.raises(PeerageError, match="no trained classifier"):
         item_sentiment(RATINGS, str(tmp_path), 5, "cpu")
+
+
+@pytest.mark.parametrize("kept", [0.1, 0.7])
+def test_case_a_cut_text_cache_is_made_again(tiny_bert, passes, tmp_path, kept):
+    whole = item_sentiment(RATINGS, tiny_bert, 5, "cpu").scores
+    (cache,) = tmp_path.rglob("*.sqlite")
+    cache.write_bytes(cache.read_bytes()[: int(kept * cache.stat().st_size)])
+    assert item_sentiment(RATINGS, tiny_bert, 5, "cpu").scores.equal(whole)
+
+
+def test_case_sentiment_is_scored_by_the_labels_names(tiny_bert, tmp_path):
+    labels = dict(enumerate(["Neutral", "Positive", "Negative"]))
+    AutoModelForSequenceClassification.from_pretrained(
+        tiny_bert, id2label=labels, ignore_mismatched_sizes=True
+    ).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
+    (answer,) = pipeline("text-classification", str(tmp_path), top_k=None, device="cpu")(
+        ["A waste."]
+    )
+    chances = {each["label"]: each["score"] for each in answer}
+    score = item_sentiment(RATINGS, str(tmp_path), 5, "cpu").scores[1].item()
+    assert score == pytest.approx(chances["Positive"] + chances["Neutral"] / 2, abs=1e-5)
+
+
+def test_case_a_hub_name_keeps_its_slash_on_windows(monkeypatch):
+    class WindowsName(PureWindowsPath):
+        def is_dir(self):
+            return False
+
+    def missing(name, **_):
+        raise OSError(f"asked for {name}")
+
+    monkeypatch.setattr("peerage.text.encoder.as_path", WindowsName)
+    monkeypatch.setattr(AutoModel, "from_pretrained", missing)
+    with pytest.raises(PeerageError, match="asked for org/model"):
+        Encoder.fetch("org/model", "encoder")

@@ -82,3 +82,22 @@ def test_a_run_logs_its_losses_to_csv(cli):
     log = pd.read_csv("run/training.csv")
     assert log["fold"].tolist() == [0] * 4 + [1] * 4
     assert log["validation_loss"][3] < log["validation_loss"][0]
+
+
+@pytest.mark.parametrize("name", ["best.ckpt", "last.ckpt"])
+def test_case_an_empty_checkpoint_is_made_again(steps, tmp_path, name):
+    model = peerage.MF(epochs=3)
+    whole, total = model.fit(SMALL).state["training"], steps["done"]
+    interrupt(model, SMALL, steps, at=total - 1)
+    next(tmp_path.rglob(name)).write_bytes(b"")
+    assert model.fit(SMALL).state["training"] == whole and steps["done"] == total
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_case_mf_learns_alike_on_any_unit(unit):
+    frame = SMALL.to_frame()
+    usual, scaled = (
+        peerage.MF().fit(frame.assign(rating=frame["rating"] * each)).predict(frame)["prediction"]
+        for each in (1, unit)
+    )
+    assert (scaled / unit).tolist() == pytest.approx(usual.tolist(), abs=0.01)

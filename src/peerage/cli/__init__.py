@@ -1,5 +1,6 @@
 """The `peerage` command. Each subcommand is imported when it is called, so help is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -22,6 +23,9 @@ USAGE_ERROR, INTERRUPTED = 2, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Bad input ends in one line on stderr, and a non-zero status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows takes one code page, which may lack a title's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help", "help"):
         print(_usage())

@@ -35,7 +35,8 @@ def main(arguments: Sequence[str]) -> None:
     from peerage.cli.display import print_scores
     from peerage.evaluation.summary import summarize
 
-    summary = summarize([as_path(folder) for folder in split_list(options.runs)])
+    folders = [options.runs] if as_path(options.runs).exists() else split_list(options.runs)
+    summary = summarize([as_path(folder) for folder in folders])
     for runs in summary.comparable(options.metric):
         rows = [run.metrics | {"method": run.label, "run": run.folder} for run in runs[:SHOWN_RUNS]]
         more = f": the best {len(rows)} of {len(runs)} runs" * (len(runs) > len(rows))

@@ -13,6 +13,7 @@ from pydantic import InstanceOf, PositiveInt
 
 import peerage
 from peerage.cli.display import print_scores, print_table
+from peerage.cli.sweeps import folder_in_sweep
 from peerage.core.errors import MissingSideData
 from peerage.core.ranks import launched
 from peerage.core.runtime import Runtime
@@ -51,20 +52,24 @@ class Job(Runtime):
         return bool(self.tune or self.save or self.ranking or self.list_lengths)
 
 
-def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | None:
-    """Returns the MAE, for Hydra's optimising sweepers. `resuming` keeps an equal, finished run."""
+def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | None:
+    """Returns the MAE, for Hydra's optimising sweepers. A sweep keeps an equal, finished run."""
     job = Job(**{"distributed": launched()} | _build(OmegaConf.to_container(config, resolve=True)))
     model = Model(job.method, tune=job.tune, **job.model_dump(include=set(Runtime.model_fields)))
+    text = OmegaConf.to_yaml(config, resolve=True)
+    if sweeping and (found := folder_in_sweep(folder, text)) != folder:
+        _remove_if_empty(folder)
+        folder = found
     require_writable(folder)
     ratings = job.dataset.load()
     if job.save and job.refit:
         model.require_memory(ratings)
     rated = [ratings, *job.split.outside(ratings, job.dataset.reader())]
+    require_writable(folder, [key for part in rated for key in part.inputs])
     digests = [part.digest() for part in rated]
-    text = OmegaConf.to_yaml(config, resolve=True)
     inputs = [text, peerage.__version__, ratings.side_digest(), *digests]
     key = hashlib.sha256(" ".join(inputs).encode()).hexdigest()[:16]
-    earlier = Run.read(folder) if resuming else None
+    earlier = Run.read(folder) if sweeping else None
     if job.agreed(earlier is not None and earlier.details.get("key") == key):
         log.info("Already finished: %s", _short(folder))
         return earlier.metrics.get("mae") if earlier else None
@@ -82,8 +87,7 @@ def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | 
         if not job.skip_unsuited:
             raise
         log.info("Skipped, since %s", error)
-        with suppress(OSError):
-            folder.rmdir()
+        _remove_if_empty(folder)
         return None
     evaluation.details.update(usage)
     description = _describe(job, len(ratings), digests[0], evaluation.split_digest)
@@ -98,6 +102,12 @@ def run(config: DictConfig, folder: Path, *, resuming: bool = False) -> float | 
         write_run(folder, evaluation, description, text, model if job.save else None)
         log.info("Wrote %s", _short(folder))
     return evaluation.means.get("mae")
+
+
+def _remove_if_empty(folder: Path) -> None:
+    """`evaluate` would list the empty folder that Hydra made as an unfinished run."""
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _short(folder: Path) -> Path:

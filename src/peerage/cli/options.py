@@ -1,6 +1,6 @@
 """`option=value` arguments for the commands that compose no config. Values stay as typed."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TypeVar
 
 from peerage.core.errors import PeerageError
@@ -40,6 +40,11 @@ def split_list(value: str) -> list[str]:
     if value.startswith("[") and value.endswith("]"):
         return [unquoted(part.strip()) for part in value[1:-1].split(",")]
     return [value]
+
+
+def split_ids(value: str, known: Container[str]) -> list[str]:
+    """Like `split_list`, but a known id such as [REC] is one value."""
+    return [value] if value in known else split_list(value)
 
 
 def _help(kind: type[Settings]) -> str:

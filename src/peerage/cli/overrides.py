@@ -1,15 +1,23 @@
 """Let paths and column names reach Hydra as they were typed."""
 
+import os
 import re
 from collections.abc import Sequence
 
-from peerage.cli.options import unquoted
+from peerage.cli.options import split_list, unquoted
 from peerage.core.files import as_path
 
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
-PATH_KEYS = ("dataset.path", "dataset.items", "dataset.reviews", "split.test", *FOLDER_KEYS)
-COLUMN_KEYS = ("dataset.user", "dataset.item", "dataset.rating", "dataset.timestamp")
-TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, "dataset.date_format", "dataset.encoding")
+PATH_KEYS = (
+    *("dataset.path", "dataset.items", "dataset.reviews", "split.test"),
+    *("method.encoder", "method.sentiment_model", *FOLDER_KEYS),
+)
+# These take a name or a position.
+COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("user", "item", "rating", "timestamp", "sheet"))
+# Their values hold commas, so these are never swept.
+FORMAT_KEYS = ("dataset.date_format", "dataset.separator", "dataset.decimal")
+TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, *FORMAT_KEYS, "dataset.encoding", "dataset.unrated")
+LIST_KEYS = ("dataset.path", "dataset.unrated")
 
 
 def protect(arguments: Sequence[str]) -> list[str]:
@@ -30,14 +38,17 @@ def _protected(argument: str, sweeping: bool) -> str:
     typed = key in COLUMN_KEYS and re.fullmatch(r"\d+|false", value, flags=re.IGNORECASE)
     if key not in TEXT_KEYS or typed or value in ("", "null") or unquoted(value) != value:
         return argument
-    whole = not sweeping or key in FOLDER_KEYS or as_path(value).exists()
-    parts = [value] if whole else value.split(",")
+    exists = os.path.exists(as_path(value))  # noqa: PTH110  (A long list is no name to pathlib.)
+    listed = key in LIST_KEYS and not exists and re.fullmatch(r"\[.*\]", value)
+    whole = not sweeping or key in (*FOLDER_KEYS, *FORMAT_KEYS) or exists
+    parts = split_list(value) if listed else [value] if whole else value.split(",")
     if key in FOLDER_KEYS:
         # Output folders keep Hydra's interpolation, as in hydra.run.dir=runs/${seed}.
         parts = [str(as_path(value))]
     else:
         parts = [re.sub(r"(\\*)\$\{", r"\1\1\\${", part) for part in parts]
-    return f"{written}={','.join(map(_quoted, parts))}"
+    values = ",".join(map(_quoted, parts))
+    return f"{written}=[{values}]" if listed else f"{written}={values}"
 
 
 def _quoted(text: str) -> str:

@@ -27,4 +27,5 @@ def main(arguments: Sequence[str]) -> None:
     from peerage.data.requests import read_ids
 
     user, item = (int(c) if c and c.isdecimal() else c for c in (options.user, options.item))
-    options.deliver(model.predict(read_ids(options.pairs, options.encoding, user=user, item=item)))
+    users, items = read_ids(options.pairs, model.ratings, options.encoding, user=user, item=item)
+    options.deliver(model.predict(users, items))

@@ -1,13 +1,14 @@
 """`peerage recommend`."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from peerage.cli.options import parse_options, split_list
+from peerage.cli.options import parse_options, split_ids
 from peerage.cli.serving import ModelOptions
 from peerage.core.errors import PeerageError
+from peerage.core.files import as_path
 
 
 class Options(ModelOptions):
@@ -38,18 +39,20 @@ def main(arguments: Sequence[str]) -> None:
 
     from peerage.data.requests import read_ids, read_profiles
 
-    def ids(value: str | None, role: str) -> Sequence[str] | None:
+    def ids(value: str | None, role: str) -> Any:
         if value is None:
             return None
-        if value.startswith("[") and value.endswith("]"):
-            return split_list(value)
-        return read_ids(value, options.encoding, **{role: None})[role]
+        if value.startswith("[") and value.endswith("]") and not as_path(value).exists():
+            return split_ids(value, model.ratings.item_ids if role == "item" else ())
+        return read_ids(value, model.ratings, options.encoding, **{role: None})[0]
 
     profile = None
     if options.profile:
-        profile = read_profiles(options.profile, model.ratings.scale, options.encoding)
+        profile = read_profiles(options.profile, model.ratings, options.encoding)
     lists = model.recommend(
-        split_list(options.user) if options.user else ids(options.users, "user"),
+        split_ids(options.user, model.ratings.user_ids)
+        if options.user
+        else ids(options.users, "user"),
         options.n,
         profile=profile,
         candidates=ids(options.candidates, "item"),

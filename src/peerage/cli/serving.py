@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field, PositiveFloat
 
-from peerage.core.errors import PeerageError
 from peerage.core.files import as_path
+from peerage.core.ownership import input_key
 from peerage.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,16 +28,15 @@ class ModelOptions(Settings):
     memory_gb: PositiveFloat | None = Field(None, description="the budget for working memory")
 
     def open(self, *inputs: str | None) -> "Model":
-        """Load the model, once it is clear that `out` can be written and harms no input file."""
+        """Load the model, and check that `out` can be written and harms no file of the user's."""
         from peerage.data.io.writing import require_table_path
         from peerage.model.classes import load
 
+        model = load(self.model, device=self.device, memory_gb=self.memory_gb)
         if self.out:
-            out = as_path(self.out).resolve()
-            require_table_path(as_path(self.out))
-            if out in [as_path(path).resolve() for path in inputs if path]:
-                raise PeerageError(f"out={self.out} would overwrite an input; name another file")
-        return load(self.model, device=self.device, memory_gb=self.memory_gb)
+            read = [input_key(path) for path in inputs if path]
+            require_table_path(as_path(self.out), [*read, *model.ratings.inputs])
+        return model
 
     def deliver(self, frame: "pd.DataFrame", title: str = "") -> None:
         from peerage.cli.display import print_frame

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from peerage.cli.options import parse_options, split_list
+from peerage.cli.options import parse_options, split_ids
 from peerage.cli.serving import ModelOptions
 from peerage.core.errors import PeerageError
 
@@ -29,4 +29,5 @@ def main(arguments: Sequence[str]) -> None:
         raise PeerageError("give one of item=ID, user=ID, all=items and all=users")
     model, given = options.open(), options.item or options.user
     similar = model.similar_items if options.item or options.all == "items" else model.similar_users
-    options.deliver(similar(split_list(given) if given else None, options.n))
+    known = model.ratings.item_ids if options.item else model.ratings.user_ids
+    options.deliver(similar(split_ids(given, known) if given else None, options.n))

@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from peerage.cli import show_notices
 from peerage.cli.overrides import FOLDER_KEYS, protect
-from peerage.core.errors import PeerageError
+from peerage.core.errors import PeerageError, Refusal
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries its own copy; a checkout has one at the top.
@@ -35,10 +35,6 @@ OmegaConf.register_new_resolver(
     "digest", lambda text: hashlib.sha256(text.encode()).hexdigest()[:10]
 )
 OmegaConf.register_new_resolver("if_null", lambda value, yes, no: yes if value is None else no)
-
-
-class _Refusal(BaseException):
-    """Carries bad input past Hydra, which would add a message of its own to an Exception."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -64,7 +60,7 @@ def _launch(arguments: Sequence[str]) -> None:
             hydra.main(str(CONF), "train", version_base="1.3")(_job)()
     except (HydraException, OmegaConfBaseException) as error:
         raise PeerageError(_plainly(error)) from None
-    except _Refusal as refusal:
+    except Refusal as refusal:
         raise PeerageError(str(refusal)) from None
 
 
@@ -74,12 +70,15 @@ def _job(config: DictConfig) -> float | None:
     if not logging.getLogger("peerage").handlers:
         show_notices()  # A launcher's worker is a new process.
     sweeping = HydraConfig.get().mode == RunMode.MULTIRUN
+    # With hydra.job.chdir=true, paths still mean what they meant where they were typed.
+    if HydraConfig.get().job.chdir:
+        os.chdir(HydraConfig.get().runtime.cwd)
     try:
-        return run(config, Path(HydraConfig.get().runtime.output_dir), resuming=sweeping)
+        return run(config, Path(HydraConfig.get().runtime.output_dir), sweeping=sweeping)
     except (PeerageError, OmegaConfBaseException, OSError) as error:
         message = _plainly(error) if isinstance(error, OmegaConfBaseException) else str(error)
         if not sweeping:
-            raise _Refusal(message) from None
+            raise Refusal(message) from None
         log.error("This run failed, and the sweep goes on: %s", message)
         raise
 
@@ -88,7 +87,8 @@ def _plainly(error: BaseException) -> str:
     """One line for a config error. Hydra's own advice, to add a misspelt key with +, misleads."""
     text = str(error).strip()
     if isinstance(error, MissingConfigException) and re.search("launcher/(joblib|submitit)", text):
-        return 'this launcher needs its plugin: pip install "peerage[launchers]"'
+        plugin = "joblib" if "launcher/joblib" in text else "submitit"
+        return f"this launcher needs its plugin: pip install hydra-{plugin}-launcher"
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         return f"unknown {group} '{name}'; try {', '.join(error.options)}"

@@ -7,3 +7,7 @@ class PeerageError(ValueError):
 
 class MissingSideData(PeerageError):
     """The method needs metadata or reviews that the data lacks."""
+
+
+class Refusal(BaseException):
+    """Carries bad input past Hydra, which would swallow an Exception or add a message to it."""

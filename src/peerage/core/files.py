@@ -1,11 +1,13 @@
-"""Writing that either completes or changes nothing, the cache folder, and its keys."""
+"""Paths, the cache folder, and the digests that serve as its keys."""
 
+import atexit
 import hashlib
+import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,58 +18,37 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
+log = logging.getLogger(__name__)
+
 
 def as_path(path: PathLike) -> Path:
     """Expand ~. Unlike `Path.expanduser`, this lets a name such as ~draft.csv be a name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-@contextmanager
-def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder; on success its entries replace those of `folder`.
+def cache_folder(part: str) -> Path:
+    """A folder under $PEERAGE_CACHE, or else under the user's cache folder."""
+    return as_path(os.environ.get("PEERAGE_CACHE") or user_cache_path("peerage")).absolute() / part
 
-    All of `names` are replaced together, even those that were not written. The last one leaves
-    first and arrives last, so its presence means that the others are whole.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=folder))
-    new, old = scratch / "new", scratch / "old"
+
+def writable_cache_folder(part: str) -> Path:
+    """The cache folder or, if that is read-only, one that lasts as long as this process."""
+    folder = cache_folder(part)
     try:
-        new.mkdir()
-        old.mkdir()
-        yield new
-        leaving = [(folder / name, old / name) for name in reversed(names)]
-        arriving = [(new / name, folder / name) for name in names]
-        _move_all([move for move in leaving + arriving if os.path.lexists(move[0])])
-    finally:
-        shutil.rmtree(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        folder = _temporary_cache(folder.parent) / part
+        folder.mkdir(exist_ok=True)
+    return folder
 
 
-def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
-    """Rename in order, or undo what was begun."""
-    begun = []
-    try:
-        for source, target in moves:
-            begun.append((source, target))
-            source.rename(target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not os.path.lexists(source):
-                target.rename(source)
-        raise
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path; on success the file or folder written there replaces `path`."""
-    path = path.resolve()
-    with staged(path.parent, [path.name]) as scratch:
-        yield scratch / path.name
-
-
-def cache_folder() -> Path:
-    """Downloads and parsed data live here: $PEERAGE_CACHE, or the user's cache folder."""
-    return as_path(os.environ.get("PEERAGE_CACHE") or user_cache_path("peerage"))
+@cache
+def _temporary_cache(read_only: Path) -> Path:
+    log.warning("%s cannot be written, so nothing is cached; set PEERAGE_CACHE", read_only)
+    folder = tempfile.mkdtemp(prefix="peerage-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def file_digest(path: Path) -> str:

@@ -1,8 +1,10 @@
 """Where work runs, how much memory it may take, and how it draws random numbers."""
 
+import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_CEILING, Context
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -14,6 +16,7 @@ from tqdm import tqdm
 from peerage.core import ranks
 from peerage.core.errors import PeerageError
 from peerage.core.settings import Settings
+from peerage.core.threads import share_cpu
 
 FLOAT, MB, GB = 4, 2**20, 2**30
 CPU_MEMORY_GB = 2
@@ -22,6 +25,8 @@ GPU_FREE_SHARE = 0.8
 BLOCK_SHARE = 0.25
 
 Step = TypeVar("Step")
+
+log = logging.getLogger(__name__)
 
 
 class Runtime(Settings):
@@ -40,7 +45,7 @@ class Runtime(Settings):
     def _existing_device(cls, device: object) -> str:
         name = str(device)
         if name == "auto":
-            return "cuda" if torch.cuda.is_available() else "cpu"
+            return "cuda" if torch.cuda.is_available() and _card_runs_kernels() else "cpu"
         cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
         if name.startswith("cuda") and not cards:
             raise ValueError("PyTorch finds no CUDA GPU here; use device=cpu")
@@ -51,6 +56,7 @@ class Runtime(Settings):
     @field_validator("device")
     @classmethod
     def _own_device(cls, device: str, given: ValidationInfo) -> str:
+        share_cpu()
         return ranks.join(device) if given.data.get("distributed") else device
 
     @property
@@ -116,6 +122,19 @@ class Runtime(Settings):
         return max(1, int(limit / max(bytes_each, 1)))
 
 
+@cache
+def _card_runs_kernels() -> bool:
+    """`is_available` is true even of a card that this build of PyTorch has no code for."""
+    try:
+        torch.ones(
+            2, device=f"cuda:{os.environ['LOCAL_RANK']}" if ranks.launched() else "cuda"
+        ).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        log.warning("PyTorch cannot use the GPU, so the CPU is used: %s", str(error).split("\n")[0])
+        return False
+    return True
+
+
 def spans(total: int, size: int, start: int = 0) -> list[slice]:
     """Cut range(start, total) into slices of `size`, the last one shorter.
 
@@ -125,10 +144,13 @@ def spans(total: int, size: int, start: int = 0) -> list[slice]:
     return [slice(first, min(first + size, total)) for first in range(start, total, size)]
 
 
-def progress_bar(label: str, total: int | None, *, done: int = 0, steps: Any = None) -> Any:
-    """A bar with the time left, shown once the work has lasted two seconds."""
-    shown: dict[str, Any] = {} if ranks.is_first() else {"disable": True}
-    return tqdm(steps, label, total, initial=done, delay=2, mininterval=1, leave=False, **shown)
+def progress_bar(
+    label: str, total: int | None, *, done: int = 0, steps: Any = None, **style: Any
+) -> Any:
+    """A bar with the time left, shown on a terminal once the work has lasted two seconds."""
+    hidden = None if ranks.is_first() else True  # With None, tqdm hides it if output is redirected.
+    style |= {"delay": 2, "mininterval": 1, "leave": False, "disable": hidden}
+    return tqdm(steps, label, total, initial=done, **style)
 
 
 def progress(steps: Iterable[Step], label: str, total: int | None = None) -> Iterator[Step]:

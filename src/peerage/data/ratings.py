@@ -2,20 +2,22 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from pandas.api.types import is_numeric_dtype
 from torch import Tensor
 
 from peerage.core.errors import PeerageError
-from peerage.core.files import PathLike, tensor_digest
-from peerage.data.io.table import Table
+from peerage.core.files import tensor_digest
+from peerage.data.ids import IdIndex, IdType
+from peerage.data.io.packing import Paths
 from peerage.data.reading import Entries, Reader
+from peerage.data.repeats import sorted_pairs, with_missing_times_first
 
 TENSORS = ("users", "items", "values", "timestamps")
 RELEVANT_SHARE = 0.75
@@ -40,21 +42,19 @@ class Ratings:
     item_table: pd.DataFrame | None = None  # A row of text per item index; "" is unknown.
     reviews: pd.DataFrame | None = None  # item (an index), text and, where known, fresh
     notes: tuple[str, ...] = ()  # How the ratings were read.
+    id_types: Mapping[str, IdType] = field(default_factory=dict)  # By role; a file has none.
+    column_names: Mapping[str, str] = field(default_factory=dict)  # By role.
+    inputs: tuple[str, ...] = ()  # The `input_key` of each file that was read.
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Self:
-        """Read a DataFrame. The options are those of `peerage.read_ratings`.
+    def from_frame(cls, frame: Any, **options: Any) -> Self:
+        """Read a pandas, Polars or Arrow table. The options are those of `peerage.read_ratings`.
 
         >>> frame = pd.DataFrame({"user": [1, 1, 2], "item": list("xyx"), "rating": [5, 3, 4]})
         >>> Ratings.from_frame(frame)
         Ratings(3 ratings, 2 users, 2 items, scale 3 to 5)
         """
-        reader = Reader(**options)
-        if any(frame.index.names) or (
-            reader.layout == "wide" and not is_numeric_dtype(frame.index)
-        ):
-            frame = frame.copy().reset_index()  # The copy spares a wide frame pandas' warning.
-        return cls.from_table(Table.from_frame(frame), reader)
+        return cls.read(frame, Reader(**options))
 
     @classmethod
     def from_sparse(
@@ -70,37 +70,48 @@ class Ratings:
         return cls.from_frame(pd.DataFrame({**columns, "rating": entries.data}), **options)
 
     @classmethod
-    def from_table(cls, table: Table, reader: Reader) -> Self:
-        return cls.from_entries(reader.entries(table), table.origin, reader.scale).learnable()
+    def read(cls, source: Any, reader: Reader) -> Self:
+        return cls.from_entries(reader.read(source), reader.scale).learnable()
 
     @classmethod
-    def from_entries(
-        cls, entries: Entries, origin: str, scale: tuple[float, float] | None = None
-    ) -> Self:
+    def from_entries(cls, entries: Entries, scale: tuple[float, float] | None = None) -> Self:
         """Drop empty ratings, sort, and resolve repeats: the latest counts, or else their mean."""
         rated = ~np.isnan(entries.values)
-        if not rated.any():
-            raise PeerageError(f"{origin} holds no ratings")
-        rows = slice(None) if rated.all() else rated
-        pairs = torch.from_numpy(entries.users[rows] << 32 | entries.items[rows])
-        pairs, order = pairs.sort(stable=True)
-
-        def in_order(column: np.ndarray) -> Tensor:
-            return torch.from_numpy(np.require(column[rows], requirements="W")).gather(0, order)
-
-        values = in_order(entries.values)
-        times = None if entries.timestamps is None else in_order(entries.timestamps)
-        pairs, values, times = _resolve_repeats(pairs, values, times)
-        repeats = len(order) - len(pairs)
+        if not (count := int(np.count_nonzero(rated))):
+            raise PeerageError(f"{entries.origin} holds no ratings")
+        rows = slice(None) if count == len(rated) else rated
+        times = None if entries.timestamps is None else entries.timestamps[rows]
+        users, items, values, times = sorted_pairs(
+            entries.users[rows], entries.items[rows], entries.values[rows], times
+        )
+        untimed = 0 if times is None else int(np.count_nonzero(np.isnan(times)))
+        if times is not None and untimed:
+            times = with_missing_times_first(users, times)
+        repeats = count - len(users)
         rule = "their mean" if times is None else "the latest"
         notes = (
             *entries.notes,
             f"{repeats:,} repeats resolved" + f" ({rule} counts)" * (repeats > 0),
-            f"{int((~rated).sum()):,} empty ratings",
+            f"{len(rated) - count:,} empty ratings",
+            *[f"{untimed:,} ratings with no time count as their user's earliest"] * (untimed > 0),
         )
-        users, items = pairs >> 32, pairs & 0xFFFFFFFF
-        ids = entries.user_ids, entries.item_ids
-        return cls(*ids, users, items, values.float(), times, scale, notes=notes)
+        return cls(
+            entries.user_ids,
+            entries.item_ids,
+            torch.from_numpy(users),
+            torch.from_numpy(items),
+            torch.from_numpy(values),
+            None if times is None else torch.from_numpy(times),
+            scale,
+            notes=notes,
+            id_types=entries.id_types,
+            column_names=entries.column_names,
+            inputs=entries.inputs,
+        )
+
+    def as_if_from_a_file(self) -> Self:
+        """With text ids and no trace of the source, as every named set has."""
+        return replace(self, id_types={}, inputs=())
 
     def learnable(self) -> Self:
         if self.values.min() == self.values.max():
@@ -128,6 +139,14 @@ class Ratings:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
+
+    @cached_property
+    def user_index(self) -> IdIndex:
+        return IdIndex(self.user_ids, self.id_types.get("user"))
+
+    @cached_property
+    def item_index(self) -> IdIndex:
+        return IdIndex(self.item_ids, self.id_types.get("item"))
 
     @cached_property
     def counts(self) -> tuple[Tensor, Tensor]:
@@ -181,8 +200,8 @@ class Ratings:
 
     def locate(self, other: "Ratings") -> tuple[Tensor, Tensor]:
         """The other's pairs in our index, with -1 for an id that we lack. (M,), (M,)."""
-        users = torch.from_numpy(self.user_ids.get_indexer(other.user_ids))[other.users.cpu()]
-        items = torch.from_numpy(self.item_ids.get_indexer(other.item_ids))[other.items.cpu()]
+        users = torch.from_numpy(self.user_index.find(other.user_ids))[other.users.cpu()]
+        items = torch.from_numpy(self.item_index.find(other.item_ids))[other.items.cpu()]
         return users.to(self.users.device), items.to(self.users.device)
 
     def to(self, device: str) -> Self:
@@ -196,8 +215,8 @@ class Ratings:
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
         frame = pd.DataFrame(
             {
-                "user": self.user_ids[arrays["users"]],
-                "item": self.item_ids[arrays["items"]],
+                "user": self.user_index.labels[arrays["users"]],
+                "item": self.item_index.labels[arrays["items"]],
                 "rating": arrays["values"],
             }
         )
@@ -214,31 +233,6 @@ class Ratings:
         return hashlib.sha256(json.dumps(tables).encode()).hexdigest()[:16]
 
 
-def _resolve_repeats(
-    pairs: Tensor, values: Tensor, times: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Average each run of equal pairs over those at its latest time. Uses up the inputs."""
-    again = torch.nn.functional.pad(pairs[1:] == pairs[:-1], (1, 0))
-    runs = (again | again.roll(-1)).nonzero().squeeze(1)
-    if len(runs) == 0:
-        return pairs, values, times
-    firsts, counts = runs[~again[runs]], pairs[runs].unique_consecutive(return_counts=True)[1]
-    counted = values.new_ones(len(runs))
-    if times is not None:
-        latest = torch.segment_reduce(times[runs], "max", lengths=counts)
-        counted = (times[runs] == latest.repeat_interleave(counts)).double()
-        times[firsts] = latest
-    total = torch.segment_reduce(values[runs] * counted, "sum", lengths=counts)
-    values[firsts] = total / torch.segment_reduce(counted, "sum", lengths=counts)
-    kept = (~again).nonzero().squeeze(1)
-    return (
-        pairs.gather(0, kept),
-        values.gather(0, kept),
-        None if times is None else times.gather(0, kept),
-    )
-
-
-def read_ratings(path: PathLike, **options: Any) -> Ratings:
-    """Read a file of ratings. See `Reader` for the options."""
-    reader = Reader(**options)
-    return Ratings.from_table(reader.open(path), reader)
+def read_ratings(path: Paths, **options: Any) -> Ratings:
+    """Read a file, a folder, a pattern or a list of files. See `Reader` for the options."""
+    return Ratings.read(path, Reader(**options))

@@ -1,27 +1,35 @@
 """From a table of raw cells to checked entries: who gave what which rating, and when."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from pydantic import StrictBool, StrictInt, StrictStr, field_validator
 
 from peerage.core.errors import PeerageError
-from peerage.core.files import PathLike
-from peerage.core.settings import Settings
-from peerage.data.cells import encode_text, parse_ids, parse_ratings, parse_times
-from peerage.data.columns import Choice, find_columns, is_header
-from peerage.data.io.formats import read_table
-from peerage.data.io.table import Table
+from peerage.data.columns import Choice, Roles
+from peerage.data.ids import IdType, parse_ids
+from peerage.data.io.formats import FileOptions, open_table
+from peerage.data.io.frames import is_frame, to_pandas
+from peerage.data.io.header import TOTAL
+from peerage.data.io.table import Table, as_text, cell_text
+from peerage.data.names import CLOCKS, plain
+from peerage.data.times import DAY, holds_clocks, parse_clocks, parse_times
+from peerage.data.values import DecimalMark, parse_ratings, require_clear_scale
+from peerage.data.wide import WideHeader, looks_wide, melt, with_row_ids_first
 
 Column = StrictInt | StrictStr | None
+
+ID_ROLES = ("user", "item")
 
 
 @dataclass(frozen=True)
 class Entries:
-    """One entry per input row or cell, repeats included. An empty rating is NaN."""
+    """One entry per input row or cell, repeats included. An empty rating or time is NaN."""
 
     user_ids: pd.Index
     item_ids: pd.Index
@@ -30,9 +38,13 @@ class Entries:
     values: np.ndarray
     timestamps: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    id_types: Mapping[str, IdType] = field(default_factory=dict)
+    column_names: Mapping[str, str] = field(default_factory=dict)
+    inputs: tuple[str, ...] = ()
+    origin: str = "the table"
 
 
-class Reader(Settings):
+class Reader(FileOptions):
     """How to read a table of ratings. Columns are given by name, or by position from 0."""
 
     user: Column = None
@@ -40,8 +52,9 @@ class Reader(Settings):
     rating: Column = None
     timestamp: Column | StrictBool = None
     scale: tuple[float, float] | None = None
-    layout: Literal["long", "wide"] = "long"
-    encoding: str | None = None
+    unrated: tuple[float | str, ...] | None = None
+    decimal: DecimalMark = None
+    layout: Literal["long", "wide", "wide_items"] = "long"
     date_format: str | None = None
 
     @field_validator("scale")
@@ -51,57 +64,151 @@ class Reader(Settings):
             raise ValueError("should be [lowest,highest]")
         return scale
 
-    @property
-    def _chosen(self) -> dict[str, Choice]:
-        return {role: getattr(self, role) for role in ("user", "item", "rating", "timestamp")}
+    @field_validator("unrated", mode="before")
+    @classmethod
+    def _listed(cls, unrated: Any) -> Any:
+        def as_number(value: Any) -> Any:
+            number = pd.to_numeric(value, errors="coerce")
+            return float(number) if np.isfinite(number) else str(value)
 
-    def open(self, path: PathLike) -> Table:
-        def has_names(row: Any) -> bool:
-            return self.layout == "wide" or is_header(row, self._chosen)
+        listed = unrated if isinstance(unrated, list | tuple) else [unrated]
+        return None if unrated is None else [as_number(value) for value in listed]
 
-        return read_table(path, has_names, min_columns=3, encoding=self.encoding)
+    def read(self, source: Any, known: Mapping[str, str] | None = None) -> Entries:
+        """Read files or a frame. `known` has the names that the columns have elsewhere."""
+        if self.layout == "long":
+            roles = self.roles(known)
+            return self.entries(open_table(source, roles, self, "the table"), roles)
+        by_row, by_column = ID_ROLES if self.layout == "wide" else ID_ROLES[::-1]
+        if is_frame(source):
+            frame = to_pandas(source)
+            table = Table.from_frame(with_row_ids_first(frame, by_row, getattr(self, by_row)))
+            entries = self._wide(table, by_row, by_column)
+            ids = frame.columns.get_level_values(-1).to_series()
+            ids = ids[ids.map(cell_text).isin((table.names or [""])[1:])] if table.names else ids
+            types = {**entries.id_types, by_column: IdType.of(ids.infer_objects())}
+            return replace(entries, id_types=types)
+        return self._wide(open_table(source, WideHeader(), self, ""), by_row, by_column)
 
-    def entries(self, table: Table) -> Entries:
-        if table.cells.empty:
-            raise PeerageError(f"{table.origin} has no rows")
-        return self._wide(table) if self.layout == "wide" else self._long(table)
+    def roles(self, known: Mapping[str, str] | None = None) -> Roles:
+        names = (*ID_ROLES, "rating", "timestamp")
+        chosen: dict[str, Choice] = {role: getattr(self, role) for role in names}
+        return Roles(chosen, known or {})
 
-    def _long(self, table: Table) -> Entries:
-        columns = find_columns(table, self._chosen)
+    def entries(self, table: Table, roles: Roles) -> Entries:
+        """Read a long table: one with a row for each rating."""
+        _require_rows(table)
+        try:
+            columns = roles.find(table)
+            table = _without_repeated_headers(_without_totals(table, columns), columns)
+            return self._long(table, columns)
+        except PeerageError as error:
+            is_long = table.names is not None and roles.names_columns(table.names)
+            if is_long or not looks_wide(table):
+                raise
+            raise PeerageError(
+                f"{error}. If it has a row per user and a column per item, set dataset.layout=wide "
+                "(wide_items for a row per item)"
+            ) from None
+
+    def _long(self, table: Table, columns: Mapping[str, int]) -> Entries:
+        _require_rows(table)
         # Arrow and NumPy release the interpreter's lock, so the columns are parsed side by side.
         with ThreadPoolExecutor() as pool:
-            ids = [pool.submit(parse_ids, table, columns[role]) for role in ("user", "item")]
-            values, times = parse_ratings(table, columns["rating"], self.scale), None
-            if "timestamp" in columns:
-                times = parse_times(
-                    table, columns["timestamp"], ~np.isnan(values), self.date_format
-                )
+            ids = [pool.submit(parse_ids, table, columns[role]) for role in ID_ROLES]
+            values = self._ratings(table, columns["rating"])
+            times, clock = self._times(table, columns, ~np.isnan(values))
         (users, user_ids), (items, item_ids) = (parsed.result() for parsed in ids)
         used = ", ".join(f"{role}={table.label(column)}" for role, column in columns.items())
-        notes = (*table.notes, f"columns {used}")
-        return Entries(user_ids, item_ids, users, items, values, times, notes)
-
-    def _wide(self, table: Table) -> Entries:
-        """A row per user, whose id is in the first column unless `user` says otherwise."""
-        key = find_columns(table, {"user": self.user or 0})["user"]
-        others = [column for column in range(table.width) if column != key]
-        names = table.names or [str(column) for column in range(table.width)]
-        grid = {column: parse_ratings(table, column, self.scale) for column in others}
-        for column in others:
-            if not names[column]:
-                table.refuse(~np.isnan(grid[column]), column, "has no item id above it")
-        if not others:
-            raise PeerageError(f"{table.origin} has no item columns")
-        users, user_ids = parse_ids(table, key)
-        items, item_ids = encode_text([names[column] for column in others])
-        rated = [np.flatnonzero(~np.isnan(values)) for values in grid.values()]
+        used += "" if clock is None else f" with {table.label(clock)}"
+        typed = () if table.inputs else ID_ROLES
         return Entries(
             user_ids,
             item_ids,
-            users[np.concatenate(rated)],
-            items.repeat([len(rows) for rows in rated]),
-            np.concatenate(
-                [grid[column][rows] for column, rows in zip(others, rated, strict=True)]
-            ),
-            notes=(*table.notes, f"a row per user, from column {table.label(key)}"),
+            users,
+            items,
+            values,
+            times,
+            (*table.notes, f"columns {used}"),
+            {role: IdType.of(table.cells[columns[role]]) for role in typed},
+            {role: table.names[column] for role, column in columns.items() if table.names},
+            table.inputs,
+            table.origin,
         )
+
+    def _wide(self, table: Table, by_row: str, by_column: str) -> Entries:
+        _require_rows(table)
+        last = np.arange(len(table.cells)) == len(table.cells) - 1
+        totals = last & bool(TOTAL.fullmatch(cell_text(table.cells.iat[-1, 0])))
+        melted = melt(table.without_rows(totals, "row of totals"), by_row, getattr(self, by_row))
+        values = self._ratings(melted.ratings, 0)
+        rated = np.flatnonzero(~np.isnan(values))
+        (rows, row_ids), (columns, column_ids) = (parse_ids(side, 0) for side in melted[:2])
+        ids = {by_row: row_ids, by_column: column_ids}
+        places = {by_row: rows[rated % len(rows)], by_column: columns[rated // len(rows)]}
+        return Entries(
+            ids["user"],
+            ids["item"],
+            places["user"],
+            places["item"],
+            values[rated],
+            notes=melted.row_ids.notes,
+            id_types={} if table.inputs else {by_row: IdType.of(melted.row_ids.cells[0])},
+            inputs=table.inputs,
+            origin=table.origin,
+        )
+
+    def _ratings(self, table: Table, column: int) -> np.ndarray:
+        values = parse_ratings(table, column, self.scale, self.unrated or (), self.decimal)
+        if self.scale is None:
+            require_clear_scale(table, column, values)
+        return values
+
+    def _times(
+        self, table: Table, columns: Mapping[str, int], needed: np.ndarray
+    ) -> tuple[np.ndarray | None, int | None]:
+        """The times, and the column of times of day that was added to their dates."""
+        if (column := columns.get("timestamp")) is None:
+            return None, None
+        times = parse_times(table, column, needed, self.date_format)
+        names = [plain(name) for name in table.names or ()]
+        clocks = [n for n, name in enumerate(names) if name in CLOCKS] if names else [column + 1]
+        for clock in clocks:
+            free = clock < table.width and clock not in columns.values()
+            if free and holds_clocks(table.sample(clock)) and not (times % DAY > 0).any():
+                return times + parse_clocks(table, clock, needed), clock
+        return times, None
+
+
+def _require_rows(table: Table) -> None:
+    if table.cells.empty:
+        raise PeerageError(f"{table.origin} has no rows")
+
+
+def _without_totals(table: Table, columns: Mapping[str, int]) -> Table:
+    """A file's last row may sum up the others. If it has both ids, it may be a rating too."""
+    row = [cell_text(cell) for cell in table.cells.iloc[-1]]
+    label = next((column for column, cell in enumerate(row) if cell), 0)
+    if not table.inputs or not TOTAL.fullmatch(row[label]):
+        return table
+    last = np.arange(len(table.cells)) == len(table.cells) - 1
+    if not all(row[columns[role]] for role in ID_ROLES):
+        return table.without_rows(last, "row of totals")
+    if (as_text(table.cells[label]) == row[label]).sum() == 1:
+        table.refuse(last, label, "may begin a row of totals; delete the row, or move it up")
+    return table
+
+
+def _without_repeated_headers(table: Table, columns: Mapping[str, int]) -> Table:
+    """Files that were joined end to end keep their headers."""
+    if not table.names or not table.inputs:
+        return table
+    repeats = np.ones(len(table.cells), dtype=bool)
+    # The first column comes last, since it may begin with a byte-order mark.
+    for column in sorted((columns["rating"], columns["item"], columns["user"]), reverse=True)[:2]:
+        cells = table.cells[column]
+        name = table.names[column]
+        if is_numeric_dtype(cells) or not (same := cells.isin([name, f" {name}"])).any():
+            return table
+        repeats &= same.to_numpy(bool)
+    return table.without_rows(repeats, "repeated header line(s)")

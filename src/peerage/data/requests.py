@@ -1,42 +1,90 @@
-"""What users send to a fitted model: pairs, lists of ids, and new people's ratings."""
+"""What users send to a fitted model: ids, pairs, times, and new people's ratings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import is_list_like
 
 from peerage.core.errors import PeerageError
-from peerage.data.cells import parse_ids, parse_times
-from peerage.data.columns import Choice, find_columns, is_header, names_a
-from peerage.data.io.formats import read_table
-from peerage.data.io.table import Table
+from peerage.data.columns import Choice, Roles
+from peerage.data.ids import IdIndex, parse_ids
+from peerage.data.io.formats import FileOptions, open_table
+from peerage.data.io.frames import is_frame
+from peerage.data.io.table import Table, cell_text, distinct_texts
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
-from peerage.data.side import Source
+from peerage.data.times import parse_times
 
 NEW_USER = "profile"
 
 
-def _open(source: Source, chosen: Mapping[str, Choice], encoding: str | None) -> Table:
-    if isinstance(source, pd.DataFrame):
-        return Table.from_frame(source)
-    return read_table(
-        source, lambda row: is_header(row, chosen), min_columns=len(chosen), encoding=encoding
-    )
+class Located(NamedTuple):
+    labels: pd.Index  # The ids as results show them.
+    places: np.ndarray  # Their indices, or -1.
 
 
-def read_ids(source: Source, encoding: str | None = None, **chosen: Choice) -> pd.DataFrame:
-    """The id columns of a table, in its order. `chosen` names the roles, as in `user=None`."""
-    table = _open(source, chosen, encoding)
-    columns = {role: parse_ids(table, at) for role, at in find_columns(table, chosen).items()}
-    return pd.DataFrame({role: columns[role][1][columns[role][0]] for role in chosen})
+def locate(ids: Any, index: IdIndex, *, distinct: bool = False) -> Located:
+    """A column keeps its own type. Other ids get the type of those that the model has."""
+    if isinstance(ids, set | frozenset):
+        ids = sorted(ids, key=str)
+    elif isinstance(ids, torch.Tensor):
+        ids = ids.tolist()
+    elif hasattr(ids, "to_pandas"):  # A Polars or Arrow column.
+        ids = ids.to_pandas()
+    if isinstance(ids, pd.Series | pd.Index | np.ndarray) and ids.ndim == 1:
+        codes, texts = distinct_texts(pd.Series(ids))
+    else:
+        texts = list(map(cell_text, ids if is_list_like(ids) else [ids]))
+        codes, unique = pd.factorize(np.array(texts, dtype=object))
+        texts = list(unique)
+    places = index.find(texts)
+    if isinstance(ids, pd.Series | pd.Index):
+        labels = pd.Index(ids, dtype=ids.dtype)
+    else:
+        labels = index.labels_of(texts, places)[codes]
+    if not distinct:
+        return Located(labels, places[codes])
+    # Two spellings of a known id are one id.
+    keys = np.where(places >= 0, places, -1 - np.arange(len(places)))[codes]
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    return Located(labels[firsts], places[codes][firsts])
+
+
+def read_ids(
+    source: Any, ratings: Ratings, encoding: str | None = None, **chosen: Choice
+) -> list[pd.Series | np.ndarray]:
+    """The id columns of a table, in its order. `chosen` names the roles, as in `user=None`.
+
+    A frame gives its own columns, and a file gives text.
+    """
+    roles = Roles(chosen, ratings.column_names)
+    table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the table")
+    columns = roles.find(table).values()
+    for column in columns:
+        parse_ids(table, column)  # Only this can point at a bad cell.
+    cells = [table.cells[column] for column in columns]
+    return [column.to_numpy(object) for column in cells] if table.inputs else list(cells)
+
+
+def _rows_as_frame(source: Any) -> Any:
+    """A list or an array of pairs is a table with no header."""
+    if isinstance(source, pd.MultiIndex):
+        return source.to_frame(index=False).set_axis(source)
+    if is_frame(source) or not is_list_like(source):
+        return source
+    rows = source.tolist() if isinstance(source, np.ndarray | torch.Tensor) else list(source)
+    if not all(map(is_list_like, rows)):
+        raise PeerageError("expected a table or a list of pairs, such as [(1, 10), (2, 11)]")
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=range(2))
 
 
 def read_times(times: Any, count: int) -> torch.Tensor:
     """One time, or one for each of `count` pairs, as Unix seconds. A missing one is NaN."""
+    times = times.to_pandas() if hasattr(times, "to_pandas") else times
     table = Table.from_frame(pd.Series(times).to_frame("time"), "times")
     if len(table.cells) not in (1, count):
         raise PeerageError(f"got {len(table.cells)} times for {count} pairs")
@@ -45,20 +93,25 @@ def read_times(times: Any, count: int) -> torch.Tensor:
     return torch.from_numpy(seconds.copy()).expand(count)
 
 
-def read_profiles(
-    source: Source | Mapping[object, float], scale: tuple[float, float], encoding: str | None = None
-) -> Ratings:
+def read_profiles(source: Any, ratings: Ratings, encoding: str | None = None) -> Ratings:
     """A table of item and rating, or {item: rating}. With a user column, it may hold several."""
-    if isinstance(source, Mapping):
-        source = pd.DataFrame(
-            {"item": pd.Series(list(source), dtype=object), "rating": source.values()}
-        )
-    table = _open(source, {"item": None, "rating": None}, encoding)
+    if isinstance(source, Mapping | pd.Series):
+        source = _items_and_ratings(source)
+    roles = Roles({"item": None, "rating": None}, ratings.column_names)
+    table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the profile")
     if table.width < 2:
         raise PeerageError(f"{table.origin} needs two columns: item and rating")
-    if not (names_a("user", table.names) if table.names else table.width > 2):
-        cells = table.cells.assign(user=NEW_USER).set_axis(range(table.width + 1), axis=1)
-        names = [*(table.names or ["item", "rating"]), "user"]
-        table = replace(table, cells=cells, names=names)
-    reader = Reader(scale=scale if scale[0] < scale[1] else None)
-    return Ratings.from_entries(reader.entries(table), table.origin)
+    names: Sequence[str] = table.names or ()
+    if not (any(roles.is_name_of("user", name) for name in names) if names else table.width > 2):
+        table = replace(table, names=table.names or ["item", "rating"])
+        table = table.with_constants(["user"], [NEW_USER])
+    low, high = ratings.scale
+    reader = Reader(scale=(low, high) if low < high else None)
+    return Ratings.from_entries(reader.entries(table, reader.roles(ratings.column_names)))
+
+
+def _items_and_ratings(profile: Mapping[Any, float] | pd.Series) -> pd.DataFrame:
+    if isinstance(profile, pd.Series) and profile.index.nlevels == 2:
+        return profile.rename_axis(["user", "item"]).rename("rating").reset_index()
+    items = pd.Series(list(profile.keys()), dtype=object)
+    return pd.DataFrame({"item": items, "rating": [value for _, value in profile.items()]})

@@ -92,7 +92,7 @@ class Given(Split):
         if not self.test:
             raise PeerageError("split=given needs split.test=FILE")
         reader = reader.model_copy(update={"scale": ratings.declared_scale})
-        return [Ratings.from_entries(reader.entries(reader.open(self.test)), self.test)]
+        return [Ratings.from_entries(reader.read(self.test, ratings.column_names))]
 
     def _folds(
         self, ratings: Ratings, generator: torch.Generator, reader: Reader

@@ -1,24 +1,30 @@
-"""`Ratings` on disk, as JSON plus safetensors: for saved models and the cache of parsed data."""
+"""`Ratings` as JSON plus safetensors: for saved models and the cache of parsed data."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from peerage.core.files import cache_folder, file_digest, replacing
+from peerage.core.files import cache_folder, file_digest
+from peerage.core.ownership import is_cache_entry, replacing
+from peerage.data.ids import IdType
 from peerage.data.ratings import Ratings
 
 DAMAGED = (OSError, ValueError, KeyError, TypeError, SafetensorError)
+RATINGS_PARTS = ("ratings.json", "ratings.safetensors")
+CACHE_MANIFEST = "parsed.json"
 
 log = logging.getLogger(__name__)
 
 
-def save_ratings(ratings: Ratings, folder: Path) -> None:
+def ratings_to_parts(ratings: Ratings) -> dict[str, bytes]:
     tables = {"item_table": ratings.item_table, "reviews": ratings.reviews}
     description = {
         "user_ids": list(ratings.user_ids),
@@ -26,15 +32,17 @@ def save_ratings(ratings: Ratings, folder: Path) -> None:
         "scale": ratings.declared_scale,
         "relevant": ratings.declared_relevant,
         "notes": ratings.notes,
+        "id_types": {role: kind.to_json() for role, kind in ratings.id_types.items()},
+        "column_names": ratings.column_names,
+        "inputs": ratings.inputs,
         **{name: None if t is None else t.to_dict("list") for name, t in tables.items()},
     }
-    (folder / "ratings.json").write_text(json.dumps(description), encoding="utf-8")
-    (folder / "ratings.safetensors").write_bytes(save(ratings.to("cpu").tensors()))
+    contents = json.dumps(description).encode(), save(ratings.to("cpu").tensors())
+    return dict(zip(RATINGS_PARTS, contents, strict=True))
 
 
-def load_ratings(folder: Path) -> Ratings:
-    saved = json.loads((folder / "ratings.json").read_bytes())
-    tensors = load((folder / "ratings.safetensors").read_bytes())
+def ratings_from_parts(parts: Mapping[str, bytes]) -> Ratings:
+    saved, tensors = json.loads(parts["ratings.json"]), load(parts["ratings.safetensors"])
     return Ratings(
         pd.Index(saved["user_ids"], dtype=object),
         pd.Index(saved["item_ids"], dtype=object),
@@ -47,22 +55,48 @@ def load_ratings(folder: Path) -> Ratings:
         pd.DataFrame(saved["item_table"], dtype=object) if saved["item_table"] else None,
         pd.DataFrame(saved["reviews"]) if saved["reviews"] else None,
         tuple(saved["notes"]),
+        {role: IdType.from_json(kind) for role, kind in saved.get("id_types", {}).items()},
+        saved.get("column_names", {}),
+        tuple(saved.get("inputs", ())),
     )
+
+
+def write_parts(
+    folder: Path, parts: Mapping[str, bytes], manifest_name: str, manifest: Mapping[str, Any]
+) -> None:
+    """Make a folder of the parts, and of a manifest that gains their checksums."""
+    folder.mkdir()
+    for name, content in parts.items():
+        (folder / name).write_bytes(content)
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
+    text = json.dumps({**manifest, "sha256": checksums}, indent=2)
+    (folder / manifest_name).write_text(text, encoding="utf-8")
+
+
+def read_parts(folder: Path, names: Sequence[str], manifest: Mapping[str, Any]) -> dict[str, bytes]:
+    """The very bytes that were checked, so they belong together even if the folder is replaced."""
+    with ExitStack() as stack:
+        files = {name: stack.enter_context((folder / name).open("rb")) for name in names}
+        parts = {name: file.read() for name, file in files.items()}
+    for name, content in parts.items():
+        if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+            raise ValueError(f"{name} is cut short or changed")
+    return parts
 
 
 def parse_once(name: str, files: Sequence[Path], parse: Callable[[], Ratings]) -> Ratings:
     """Cache a parse under the content of its files and of the readers, so it cannot go stale."""
     readers = sorted(Path(__file__).parent.rglob("*.py"))
     key = hashlib.sha256("".join(map(file_digest, [*files, *readers])).encode()).hexdigest()
-    folder = cache_folder() / "parsed" / f"{name}-{key[:20]}"
+    folder = cache_folder("parsed") / f"{name}-{key[:20]}"
     try:
-        return load_ratings(folder)
+        manifest = json.loads((folder / CACHE_MANIFEST).read_bytes())
+        return ratings_from_parts(read_parts(folder, RATINGS_PARTS, manifest))
     except DAMAGED:
         ratings = parse()
     try:
-        with replacing(folder) as scratch:
-            scratch.mkdir()
-            save_ratings(ratings, scratch)
+        with replacing(folder, is_cache_entry) as scratch:
+            write_parts(scratch, ratings_to_parts(ratings), CACHE_MANIFEST, {})
     except OSError as error:
         log.warning("The parsed data was not cached: %s", error)
     return ratings

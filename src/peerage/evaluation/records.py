@@ -26,7 +26,7 @@ class Run:
         """None unless the folder holds a finished run."""
         try:
             metrics = json.loads((folder / "metrics.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         whole = isinstance(metrics, dict) and metrics.keys() >= REQUIRED
         return cls(folder, metrics) if whole and (folder / "predictions.parquet").exists() else None
@@ -105,7 +105,8 @@ class Run:
         """The `sum` and `count` of each user's test errors, over all folds, by sorted id."""
         path = self.folder / "predictions.parquet"
         try:
-            rows = pd.read_parquet(path, columns=["user", "rating", "prediction"])
+            with path.open("rb") as file:  # Arrow takes a path with a colon for a URI.
+                rows = pd.read_parquet(file, columns=["user", "rating", "prediction"])
         except ValueError as error:
             raise PeerageError(f"{path} is damaged: {error}") from None
         errors = (rows["prediction"].astype(float) - rows["rating"]).abs() ** power

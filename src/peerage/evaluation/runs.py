@@ -2,32 +2,63 @@
 
 import json
 import platform
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet
 import torch
 
-from peerage.core.files import staged
-from peerage.evaluation.protocol import Evaluation
+from peerage.core.ownership import IsOurs, replacing_all, require_replaceable
+from peerage.core.staging import staged
+from peerage.evaluation.protocol import PREDICTION_COLUMNS, Evaluation
+from peerage.evaluation.records import REQUIRED
 from peerage.model.model import Model
-from peerage.model.storage import require_replaceable
+from peerage.model.storage import is_saved_model
 
 FORMAT = 1
-CONTENTS = (
-    "config.yaml",
-    "predictions.parquet",
-    "training.csv",
-    "details.json",
-    "model",
-    "metrics.json",
-)
 
 
-def require_writable(folder: Path) -> None:
+def _is_config(path: Path) -> bool:
+    """Users write such configs too, so ours is the one that lies beside a run's results."""
+    resolved = re.search(rb"^  _target_: peerage\.", path.read_bytes(), re.MULTILINE)
+    return bool(resolved) and _is_details(path.with_name("details.json"))
+
+
+def _is_predictions(path: Path) -> bool:
+    with path.open("rb") as file:
+        names = pyarrow.parquet.read_schema(file).names
+    return [name for name in names if name not in ("lower", "upper")] == list(PREDICTION_COLUMNS)
+
+
+def _is_curves(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(100).strip() == b"fold,epoch,training_loss,validation_loss"
+
+
+def _is_details(path: Path) -> bool:
+    return json.loads(path.read_bytes()).keys() >= {"key", "folds"}
+
+
+def _is_metrics(path: Path) -> bool:
+    return json.loads(path.read_bytes()).keys() >= REQUIRED
+
+
+CONTENTS: dict[str, IsOurs] = {
+    "config.yaml": _is_config,
+    "predictions.parquet": _is_predictions,
+    "training.csv": _is_curves,
+    "details.json": _is_details,
+    "model": is_saved_model,
+    "metrics.json": _is_metrics,
+}
+
+
+def require_writable(folder: Path, inputs: Collection[str] = ()) -> None:
     """Fail before the work, not after it."""
-    require_replaceable(folder / "model")
+    require_replaceable(folder, CONTENTS, inputs)
     with staged(folder, []):
         pass
 
@@ -50,9 +81,11 @@ def write_run(
         "threads": torch.get_num_threads(),
         "versions": {**versions, "python": platform.python_version()},
     }
-    with staged(folder, CONTENTS) as scratch:
+    with replacing_all(folder, CONTENTS) as scratch:
         (scratch / "config.yaml").write_text(config, encoding="utf-8")
-        evaluation.predictions.to_parquet(scratch / "predictions.parquet", index=False)
+        (scratch / "predictions.parquet").write_bytes(
+            evaluation.predictions.to_parquet(index=False)
+        )
         if not evaluation.curves.empty:
             evaluation.curves.to_csv(scratch / "training.csv", index=False)
         (scratch / "details.json").write_text(json.dumps(evaluation.details), encoding="utf-8")

@@ -1,7 +1,7 @@
 """The base of the methods that train a network by gradient descent."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import torch
@@ -90,7 +90,7 @@ class Trained(Method):
             network,
             Examples(self._training_inputs(inner, runtime), inner.values),
             Examples(self._inputs(inner, held.users, held.items), held.values),
-            self._recipe(len(inner)),
+            replace(self._recipe(len(inner)), loss_unit=train.values.double().var().item() or 1.0),
             runtime,
             identity(self, train),
         )

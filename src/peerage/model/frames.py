@@ -15,17 +15,20 @@ from peerage.model.lists import Lists
 LABELS = np.array([source.label for source in Source], dtype=object)
 
 
-def prediction_frame(users: Any, items: Any, answers: Answers) -> pd.DataFrame:
+def prediction_frame(
+    users: Any, items: Any, answers: Answers, index: pd.Index | None = None
+) -> pd.DataFrame:
     values, sources, bounds = answers
     columns = {"prediction": values.cpu().numpy(), "source": LABELS[sources.cpu().numpy()]}
     if bounds is not None:
         columns["lower"], columns["upper"] = bounds.cpu().numpy()
-    return pd.DataFrame({"user": users, "item": items, **columns})
+    frame = pd.DataFrame({"user": users, "item": items, **columns})
+    return frame if index is None else frame.set_axis(index)
 
 
-def item_columns(ratings: Ratings, items: np.ndarray, name: str = "item") -> dict[str, np.ndarray]:
+def item_columns(ratings: Ratings, items: np.ndarray, name: str = "item") -> dict[str, Any]:
     """The ids of some indices, and their titles where the item table has any."""
-    columns = {name: ratings.item_ids.to_numpy()[items]}
+    columns = {name: ratings.item_index.labels[items]}
     table = ratings.item_table
     for title in ("title", "name"):
         if table is not None and title in table:
@@ -33,7 +36,7 @@ def item_columns(ratings: Ratings, items: np.ndarray, name: str = "item") -> dic
     return columns
 
 
-def list_frame(ratings: Ratings, users: np.ndarray, lists: Lists) -> pd.DataFrame:
+def list_frame(ratings: Ratings, users: pd.Index, lists: Lists) -> pd.DataFrame:
     items, scores, predictions, sources = (part.cpu().numpy() for part in lists)
     at = rows, places = np.nonzero(items >= 0)
     named = item_columns(ratings, items[at])
@@ -55,7 +58,7 @@ def similar_frame(
 ) -> pd.DataFrame:
     found = others.cpu().numpy()
     at = owners, places = np.nonzero(found >= 0)
-    ids = (ratings.item_ids if kind == "item" else ratings.user_ids).to_numpy()
+    ids = (ratings.item_index if kind == "item" else ratings.user_index).labels
     named = item_columns(ratings, found[at], "similar") if kind == "item" else {}
     columns = {kind: ids[rows.cpu().numpy()[owners]], "rank": places + 1, "similar": ids[found[at]]}
     return pd.DataFrame(columns | {"score": scores.cpu().numpy()[at]} | named)
@@ -64,7 +67,9 @@ def similar_frame(
 def parts_frame(ratings: Ratings, parts: Sequence[Part]) -> pd.DataFrame:
     frame = pd.DataFrame(parts)
     users, items = frame["user"].to_numpy(), frame["item"].to_numpy()
-    named = {name: np.where(items >= 0, v, "") for name, v in item_columns(ratings, items).items()}
-    frame["id"] = np.where(users >= 0, ratings.user_ids.to_numpy()[users], named.pop("item"))
+    columns = item_columns(ratings, items).items()
+    named = {name: np.where(items >= 0, np.asarray(v, object), "") for name, v in columns}
+    user_ids = ratings.user_index.labels[users].to_numpy(object)
+    frame["id"] = np.where(users >= 0, user_ids, named.pop("item"))
     named = named if (items >= 0).any() else {}
     return frame.assign(**named)[["part", "id", *named, "weight", "rating", "contribution"]]

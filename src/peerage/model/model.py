@@ -12,9 +12,9 @@ from torch import Tensor
 from peerage.core.errors import PeerageError
 from peerage.core.files import PathLike, as_path
 from peerage.core.runtime import Runtime
-from peerage.data.cells import encode_text
+from peerage.data.io.frames import is_frame
 from peerage.data.ratings import Ratings
-from peerage.data.requests import read_ids, read_profiles, read_times
+from peerage.data.requests import locate, read_ids, read_profiles, read_times
 from peerage.methods.base import HasNeighborhoods, Method, State
 from peerage.model import frames
 from peerage.model.explanations import most_alike, own_items_behind, prediction_parts
@@ -70,8 +70,8 @@ class Model:
         return self.fitted.train
 
     def fit(self, ratings: Any) -> Self:
-        """Learn from `Ratings`, a DataFrame or a SciPy sparse matrix."""
-        if isinstance(ratings, pd.DataFrame):
+        """Learn from `Ratings`, a pandas, Polars or Arrow table, or a SciPy sparse matrix."""
+        if is_frame(ratings):
             ratings = Ratings.from_frame(ratings)
         elif hasattr(ratings, "tocoo"):
             ratings = Ratings.from_sparse(ratings)
@@ -94,24 +94,28 @@ class Model:
         self._fitted = self.fitted.withholding(*self.ratings.locate(ratings))
 
     def predict(self, users: Any, items: Any = None, times: Any = None) -> pd.DataFrame:
-        """A row per pair, in order. Give ids, of which one may meet many, or a table of pairs.
+        """A row per pair, in order. Give a table or a list of pairs, or their users and items.
 
+        One user may go with many items, or one item with many users. A frame's index is kept.
         `times`, as dates or Unix times, says when each rating is given, for a method that uses it.
         """
         if items is None:
-            pairs = read_ids(users, user=None, item=None)
-            users, items = pairs["user"], pairs["item"]
-        user_texts, user_indices = self._locate(users, self.ratings.user_ids)
-        item_texts, item_indices = self._locate(items, self.ratings.item_ids)
-        if is_list_like(users) and is_list_like(items) and len(user_texts) != len(item_texts):
-            raise PeerageError(f"got {len(user_texts)} users but {len(item_texts)} items")
+            users, items = read_ids(users, self.ratings, user=None, item=None)
+        user_ids, user_indices = self._locate(users, "user")
+        item_ids, item_indices = self._locate(items, "item")
+        if is_list_like(users) and is_list_like(items) and len(user_ids) != len(item_ids):
+            raise PeerageError(f"got {len(user_ids)} users but {len(item_ids)} items")
         user_indices, item_indices = torch.broadcast_tensors(user_indices, item_indices)
+        count = len(user_indices)
         if times is not None:
-            times = read_times(times, len(user_indices)).to(self.runtime.device)
+            times = read_times(times, count).to(self.runtime.device)
         answers = self.fitted.answer(user_indices, item_indices, times)
         warn_if_mostly_unknown(answers.sources)
-        user_texts, item_texts = np.broadcast_arrays(user_texts, item_texts)
-        return frames.prediction_frame(user_texts, item_texts, answers)
+        user_ids, item_ids = (
+            ids if len(ids) == count else ids.repeat(count) for ids in (user_ids, item_ids)
+        )
+        index = next((ids.index for ids in (users, items) if isinstance(ids, pd.Series)), None)
+        return frames.prediction_frame(user_ids, item_ids, answers, index)
 
     def recommend(
         self,
@@ -130,13 +134,16 @@ class Model:
         _require_count(n)
         if order not in get_args(Order):
             raise PeerageError(f"order={order!r}: should be one of {', '.join(get_args(Order))}")
-        fitted, ids = self.fitted, self.ratings.user_ids
-        if profile is None:
-            texts, indices = self._locate(ids if users is None else users, ids, distinct=True)
+        fitted = self.fitted
+        if profile is None and users is None:
+            ids = self.ratings.user_index.labels
+            indices = torch.arange(len(ids), device=self.runtime.device)
+        elif profile is None:
+            ids, indices = self._locate(users, "user", distinct=True)
         elif users is None:
             if not isinstance(profile, Ratings):
-                profile = read_profiles(profile, self.ratings.scale)
-            (fitted, indices), texts = with_profiles(fitted, profile), profile.user_ids.to_numpy()
+                profile = read_profiles(profile, self.ratings)
+            (fitted, indices), ids = with_profiles(fitted, profile), profile.user_index.labels
         else:
             raise PeerageError("give users or a profile, not both")
         if unknown := int((~fitted.known_users(indices)).sum()):
@@ -145,7 +152,7 @@ class Model:
             )
         offered = None if candidates is None else self._offered(candidates)
         lists = top_lists(fitted, indices, n, order, offered, allow_rated=allow_rated)
-        return frames.list_frame(self.ratings, texts, lists)
+        return frames.list_frame(self.ratings, ids, lists)
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """The parts of one prediction. Their contributions sum to it."""
@@ -174,7 +181,7 @@ class Model:
 
     def title(self, item: Any) -> str:
         """The item's title, or "item" and its id."""
-        texts, index = self._locate([item], self.ratings.item_ids)
+        texts, index = self._locate([item], "item")
         titles = frames.item_columns(self.ratings, index[index >= 0].cpu().numpy()).get("title", ())
         return next(filter(None, titles), f"item {texts[0]}")
 
@@ -187,7 +194,7 @@ class Model:
         group, expertise = group[group >= 0], Expertise(self.ratings, self.runtime)
         (pairs,) = expertise.with_everyone(index)
         frame = pd.DataFrame(pairs.take(group[None]).features()[0].cpu(), columns=expertise.names)
-        frame.insert(0, "expert", self.ratings.user_ids[group.tolist()])
+        frame.insert(0, "expert", self.ratings.user_index.labels[group.tolist()])
         return frame
 
     def svm_weights(self) -> pd.Series:
@@ -213,45 +220,38 @@ class Model:
 
     def _offered(self, candidates: Any) -> Tensor:
         """-> (I,) bool."""
-        texts, items = self._locate(candidates, self.ratings.item_ids, distinct=True)
+        texts, items = self._locate(candidates, "item", distinct=True)
         unknown = texts[(items < 0).cpu().numpy()]
         if len(unknown) == len(texts):
-            raise PeerageError(f"the model knows none of the candidates {list(texts[:3])}")
+            raise PeerageError(f"the model knows none of the candidates {texts[:3].tolist()}")
         if len(unknown):
-            log.warning("%s unknown candidate(s) left out, such as %r", len(unknown), unknown[0])
+            log.warning(
+                "%s unknown candidate(s) left out, such as %r", len(unknown), unknown.tolist()[0]
+            )
         return items[items >= 0].bincount(minlength=self.ratings.n_items) > 0
 
     def _pair(self, user: Any, item: Any) -> tuple[Tensor, Tensor]:
         if is_list_like(user) or is_list_like(item):
             raise PeerageError("an explanation is for one user and one item")
-        ratings = self.ratings
-        return self._locate(user, ratings.user_ids)[1], self._locate(item, ratings.item_ids)[1]
+        return self._locate(user, "user")[1], self._locate(item, "item")[1]
 
     def _known(self, ids: Any, kind: str) -> Tensor:
         """The indices of users or items that must have ratings."""
         side = kind == "item"
-        texts, indices = self._locate(ids, (self.ratings.user_ids, self.ratings.item_ids)[side])
+        texts, indices = self._locate(ids, kind)
         missing = (indices < 0) | (self.ratings.counts[side][indices] == 0)
         if missing.any() or len(texts) == 0:
-            named = list(texts[missing.cpu().numpy()][:3])
+            named = texts[missing.cpu().numpy()][:3].tolist()
             raise PeerageError(f"the model has no ratings for the {kind}(s) {named}")
         return indices
 
-    def _locate(
-        self, ids: Any, index: pd.Index, *, distinct: bool = False
-    ) -> tuple[np.ndarray, Tensor]:
-        """Ids as text, and their places in the index, or -1."""
-        if isinstance(ids, Tensor | np.generic):
-            ids = ids.tolist()
-        elif isinstance(ids, set | frozenset):
-            ids = sorted(ids, key=str)
-        elif isinstance(ids, pd.DataFrame):
-            role = "user" if index is self.ratings.user_ids else "item"
-            ids = read_ids(ids, **{role: None})[role]
-        codes, texts = encode_text(ids if is_list_like(ids) else [ids])
-        codes = pd.unique(codes) if distinct else codes
-        places = torch.from_numpy(index.get_indexer(texts)[codes])
-        return texts.to_numpy()[codes], places.to(self.runtime.device)
+    def _locate(self, ids: Any, kind: str, *, distinct: bool = False) -> tuple[pd.Index, Tensor]:
+        """Users or items as results show them, and their indices, or -1."""
+        if is_frame(ids):
+            (ids,) = read_ids(ids, self.ratings, **{kind: None})
+        index = self.ratings.item_index if kind == "item" else self.ratings.user_index
+        labels, places = locate(ids, index, distinct=distinct)
+        return labels, torch.from_numpy(places).to(self.runtime.device)
 
 
 def _require_count(n: Any) -> None:

@@ -12,25 +12,21 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib import rc_context
 
-from peerage.core.errors import PeerageError
-from peerage.core.files import staged
+from peerage.core.ownership import replacing_all
 from peerage.data.io.writing import write_table
 from peerage.evaluation.summary import Summary
+from peerage.report.contents import CONTENTS, checksums
 from peerage.report.figures import STYLE, Picture, pictures_of, swept_splits
 from peerage.report.significance import LEVEL, RESAMPLES
 from peerage.report.standings import METRIC_NAMES, Standing, standings
 
-CONTENTS = ("figures", "table.tex", "summary.csv", "report.html")
-FIGURE_NAME = r"\d{3}-[a-z0-9-]*\.(svg|pdf)"
 NOT_MEASURES = ("format", "seed", "threads", "ranks", "ratings", "runs_sharing_time")
 
 
 def write_report(summary: Summary, folder: Path, metric: str, figure_format: str) -> None:
     """Write a whole report, replacing any earlier one, or change nothing."""
-    if any(not re.fullmatch(FIGURE_NAME, path.name) for path in (folder / "figures").glob("*")):
-        raise PeerageError(f"{folder / 'figures'} holds files of your own; choose another out")
     ranked = standings(summary, metric)
-    with staged(folder, CONTENTS) as scratch, rc_context(STYLE):  # type: ignore[arg-type]
+    with replacing_all(folder, CONTENTS) as scratch, rc_context(STYLE):  # type: ignore[arg-type]
         gallery = _Gallery(scratch / "figures", figure_format)
         across = gallery.add(swept_splits([run for each in ranked for run in each.runs]))
         sections = []
@@ -39,18 +35,19 @@ def write_report(summary: Summary, folder: Path, metric: str, figure_format: str
             settings = standing.runs[0].metrics["split_settings"]
             brief = bool(across) and bool(settings.get("keep") or settings.get("drop_last_months"))
             sections.append(_section(standing, gallery.add([] if brief else pictures_of(standing))))
+        (scratch / "table.tex").write_text("\n".join(map(_latex, ranked)), encoding="utf-8")
+        write_table(summary.table, scratch / "summary.csv")
         templates = Environment(loader=PackageLoader("peerage.report", "."), autoescape=True)
         page = templates.get_template("report.html").render(
             sections=sections,
             across=across,
             summary=summary,
             untested=[run for run in summary.runs if metric not in run.metrics],
+            checksums=checksums(scratch),
             level=LEVEL,
             resamples=RESAMPLES,
         )
         (scratch / "report.html").write_text(page, encoding="utf-8")
-        (scratch / "table.tex").write_text("\n".join(map(_latex, ranked)), encoding="utf-8")
-        write_table(summary.table, scratch / "summary.csv")
 
 
 class _Gallery:

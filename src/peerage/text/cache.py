@@ -2,14 +2,16 @@
 
 import hashlib
 import sqlite3
+import zlib
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from peerage.core.files import cache_folder
+from peerage.core.files import writable_cache_folder
 from peerage.core.runtime import progress, spans
 from peerage.text.encoder import Encoder, Pool
 
@@ -22,24 +24,36 @@ def encode_once(encoder: Encoder, texts: Sequence[str], pool: Pool, label: str) 
 
     Each batch is stored as it is done, so an interrupted run loses little.
     """
-    folder = cache_folder() / "text"
-    folder.mkdir(parents=True, exist_ok=True)
+    path = writable_cache_folder("text") / f"{label}-{encoder.digest()[:20]}.sqlite"
+    try:
+        vectors = _encode_missing(path, encoder, texts, pool, label)
+    except sqlite3.DatabaseError:
+        path.unlink(missing_ok=True)
+        vectors = _encode_missing(path, encoder, texts, pool, label)
+    return torch.from_numpy(np.stack([np.frombuffer(vectors[text], np.float32) for text in texts]))
+
+
+def _encode_missing(
+    path: Path, encoder: Encoder, texts: Sequence[str], pool: Pool, label: str
+) -> dict[str, bytes]:
     keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
-    path = folder / f"{label}-{encoder.digest()[:20]}.sqlite"
     with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as store:
-        store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-
-        def stored(text: str) -> tuple[bytes] | None:
-            return store.execute("SELECT vector FROM vectors WHERE key=?", [keys[text]]).fetchone()
-
+        # SQLite does not notice damage inside a value, so each has a checksum.
+        store.execute("CREATE TABLE IF NOT EXISTS checked (key BLOB PRIMARY KEY, vector, crc)")
+        vectors = {
+            text: vector
+            for text, key in keys.items()
+            for vector, crc in store.execute("SELECT vector, crc FROM checked WHERE key=?", [key])
+            if isinstance(vector, bytes) and zlib.crc32(key + vector) == crc
+        }
         # Texts of like length share a batch, so little of it is padding.
-        missing = [text for text in keys if stored(text) is None]
+        missing = [text for text in keys if text not in vectors]
         missing.sort(key=lambda text: len(encoder.tokenizer.encode(text)))
         for span in progress(spans(len(missing), BATCH), label):
             with torch.no_grad():
-                vectors = encoder.pooled(missing[span], pool).cpu().numpy()
-            rows = zip(map(keys.get, missing[span]), map(np.ndarray.tobytes, vectors), strict=True)
+                found = encoder.pooled(missing[span], pool).cpu().numpy()
+            vectors |= zip(missing[span], map(np.ndarray.tobytes, found), strict=True)
+            rows = [(keys[t], vectors[t], zlib.crc32(keys[t] + vectors[t])) for t in missing[span]]
             with store:
-                store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-        found = [row[0] for text in texts if (row := stored(text))]
-    return torch.from_numpy(np.stack([np.frombuffer(vector, np.float32) for vector in found]))
+                store.executemany("INSERT OR REPLACE INTO checked VALUES (?, ?, ?)", rows)
+    return vectors

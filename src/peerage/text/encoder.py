@@ -47,7 +47,8 @@ class Encoder(nn.Module):
         cls, name: str, option: str, max_tokens: int = MAX_TOKENS, *, classifier: bool = False
     ) -> Self:
         """By Hugging Face name or local folder. `option` is the setting that gave the name."""
-        source = str(as_path(name))
+        # On Windows, a Path would turn the slash of org/model around.
+        source = str(as_path(name)) if as_path(name).is_dir() else name
         kind = AutoModelForSequenceClassification if classifier else AutoModel
         try:
             with _quietly():
@@ -119,7 +120,7 @@ def _quietly() -> Iterator[None]:
     level = hub_logging.get_verbosity()
     hub_logging.set_verbosity_error()
     hook = hub_logging.set_tqdm_hook(
-        lambda make, args, kwargs: make(*args, **kwargs | {"delay": 2})
+        lambda make, args, kwargs: make(*args, **kwargs | {"delay": 2, "disable": None})
     )
     try:
         yield

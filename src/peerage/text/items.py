@@ -1,6 +1,7 @@
 """What text says of each item: its description, its reviews' sentiment, and embeddings of both."""
 
 import logging
+import re
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -44,16 +45,12 @@ def note_undescribed(lines: list[str]) -> None:
 
 
 def item_sentiment(ratings: Ratings, model: str, per_item: int, device: str) -> Sentiment:
-    """The mean of a classifier's scores. Its labels must run from negative to positive."""
+    """The mean of a classifier's scores over each item's reviews."""
     reviews = _sampled_reviews(ratings, per_item, f"a sentiment of {NEUTRAL_SENTIMENT}")
     classifier = Encoder.fetch(model, "sentiment_model", classifier=True).to(device)
     chances = encode_once(classifier, list(reviews["text"]), _chances, "sentiment")
-    labels = [classifier.model.config.id2label[n].lower() for n in range(chances.size(1))]
-    if len(labels) < 2 or labels[0].startswith("pos"):
-        raise PeerageError(
-            f"the labels of '{model}' should run from negative to positive: {labels}"
-        )
-    scores = chances @ torch.linspace(0, 1, len(labels), device=chances.device)
+    labels = [classifier.model.config.id2label[n] for n in range(chances.size(1))]
+    scores = chances @ chances.new_tensor(label_scores(labels, model))
     agreement = None
     if "fresh" in reviews and (judged := reviews["fresh"].to_numpy() >= 0).any():
         agreed = (scores.numpy() > NEUTRAL_SENTIMENT) == reviews["fresh"].to_numpy()
@@ -62,6 +59,31 @@ def item_sentiment(ratings: Ratings, model: str, per_item: int, device: str) -> 
         log.info("Sentiment agrees with the reviewer's own verdict on %s of %s", share, count)
     means = _item_means(scores, reviews, ratings.n_items).nan_to_num(NEUTRAL_SENTIMENT)
     return Sentiment(means.to(device), agreement)
+
+
+def label_scores(labels: Sequence[str], model: str) -> list[float]:
+    """From 0 for the most negative label to 1 for the most positive, going by their names.
+
+    >>> label_scores(["Neutral", "Positive", "Negative"], "")
+    [0.5, 1.0, 0.0]
+    >>> label_scores(["2 stars", "1 star"], "")
+    [1.0, 0.0]
+    """
+
+    def level(label: str) -> int | None:
+        if number := re.search(r"\d+", label):  # "4 stars"; or LABEL_0, by custom the negative one.
+            return int(number[0])
+        strength = 2 if re.search("very|strong|extreme", label) else 1
+        signs = {"neg|rotten": -1, "neu|mixed": 0, "pos|fresh": 1}
+        found = (sign for names, sign in signs.items() if re.search(rf"(?<![a-z])({names})", label))
+        return next((sign * strength for sign in found), None)
+
+    levels = [found for label in labels if (found := level(label.lower())) is not None]
+    if len(levels) < len(labels) or len(set(levels)) < 2:
+        raise PeerageError(
+            f"the labels of '{model}' should be negative, neutral, positive or numbers: {labels}"
+        )
+    return [(each - min(levels)) / (max(levels) - min(levels)) for each in levels]
 
 
 def read_descriptions(encoder: Encoder, lines: Sequence[str]) -> tuple[Tensor, Tensor]:

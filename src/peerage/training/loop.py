@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -21,7 +22,7 @@ from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.strategies import DDPStrategy
 
 from peerage.core.errors import PeerageError
-from peerage.core.files import cache_folder, tensor_digest
+from peerage.core.files import tensor_digest, writable_cache_folder
 from peerage.core.runtime import Runtime
 from peerage.training.module import Regressor
 from peerage.training.network import Examples, Network, Recipe, seeded
@@ -48,6 +49,8 @@ def train_network(
     lock = FileLock(f"{folder}.lock") if runtime.leads else nullcontext()
     with lock, seeded(runtime.seed, runtime.device), _contained():
         best, last = folder / "best.ckpt", folder / "last.ckpt"
+        if runtime.leads and not (_is_whole(best) and _is_whole(last)):
+            shutil.rmtree(folder, ignore_errors=True)
         if resuming := runtime.agreed(last.exists()):
             log.info("Resuming from %s", last)
         trainer = _trainer(folder, module.rounds, runtime)
@@ -69,9 +72,17 @@ def train_network(
 
 
 def _checkpoint_folder(network: Network, identity: str) -> Path:
-    parent = cache_folder() / "checkpoints"
-    parent.mkdir(parents=True, exist_ok=True)
-    return parent / tensor_digest(identity, network.state_dict().values())[:20]
+    name = tensor_digest(identity, network.state_dict().values())[:20]
+    return writable_cache_folder("checkpoints") / name
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    """A checkpoint is a zip, with checksums that torch does not look at."""
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+        return False
 
 
 def _trainer(folder: Path, rounds: int, runtime: Runtime) -> Trainer:

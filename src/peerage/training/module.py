@@ -70,7 +70,7 @@ class Regressor(LightningModule):
         loss, penalized = self.objective(own if len(own) else rows)
         self._losses.append(weight * loss.detach())
         self._bar.update()
-        return weight * penalized
+        return weight / self.recipe.loss_unit * penalized
 
     @torch.no_grad()
     def validation_loss(self) -> float:

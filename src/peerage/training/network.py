@@ -47,6 +47,8 @@ class Recipe:
     weight_decay: float = 0.0
     anneal: bool = True
     checks: int = 1
+    # Gradients are of the loss over this, since Adam's epsilon would swamp very small ones.
+    loss_unit: float = 1.0
     loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss
     order: Callable[[Examples, torch.Generator], Tensor] = shuffled
 

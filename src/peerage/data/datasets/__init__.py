@@ -78,7 +78,7 @@ class MovieReviews(Dataset):
         return NAMED["ml_latest_small"]()
 
     def _joined(self, ratings: Ratings) -> Ratings:
-        files = [*critics_files(), *PUBLISHED["ml_latest_small"].archive.paths()]
+        files = [*critics_files(), *PUBLISHED["ml_latest_small"].archive.sources()]
         name = f"{self.name}-{self.min_ratings}"
         return parse_once(name, files, lambda: with_critics(ratings, *files[:2]))
 
@@ -101,14 +101,14 @@ class Synthetic(Dataset):
 
 
 class FileDataset(Dataset, Reader):
-    """The user's own file."""
+    """The user's own files."""
 
     name: str = "file"
-    path: str | None = None
+    path: str | tuple[str, ...] | None = None
 
     @property
     def title(self) -> str:
-        return self.path or self.name
+        return ", ".join(self.path) if isinstance(self.path, tuple) else self.path or self.name
 
     def reader(self) -> Reader:
         return self
@@ -116,7 +116,7 @@ class FileDataset(Dataset, Reader):
     def _read(self) -> Ratings:
         if not self.path:
             raise PeerageError("dataset=file needs dataset.path=FILE")
-        return Ratings.from_table(self.open(self.path), self)
+        return Ratings.read(self.path, self)
 
 
 SPECIAL: dict[str, type[Dataset]] = {"movie_reviews": MovieReviews, "synthetic": Synthetic}

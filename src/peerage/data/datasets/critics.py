@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from peerage.core.errors import PeerageError
-from peerage.data.cells import as_text
+from peerage.data.columns import Roles
 from peerage.data.datasets.downloads import data_folder
 from peerage.data.datasets.titles import Film, match_films
-from peerage.data.io.formats import read_table
+from peerage.data.io.formats import FileOptions, read_table
+from peerage.data.io.table import as_text
 from peerage.data.ratings import Ratings
 from peerage.data.side import with_items, with_reviews
 
@@ -63,7 +64,7 @@ def _films(titles: pd.Series, dates: pd.Series) -> list[Film]:
 
 
 def _read(path: Path, *columns: str) -> pd.DataFrame:
-    table = read_table(path, lambda row: True, min_columns=2)
+    table = read_table(path, Roles({"item": LINK}), FileOptions(separator=",", header=True))
     names = table.names or []
     if missing := [column for column in columns if column not in names]:
         raise PeerageError(f"{path} is not in the Kaggle set's layout: it has no {missing[0]}")

@@ -39,7 +39,9 @@ def demo(n_users: int = 300, n_items: int = 150, n_groups: int = 4, seed: int = 
             "timestamp": (released[items] + delay).round(),
         }
     )
-    ratings = with_items(Ratings.from_frame(frame, scale=(1, 5)), _films(genre, released))
+    ratings = with_items(
+        Ratings.from_frame(frame, scale=(1, 5)).as_if_from_a_file(), _films(genre, released)
+    )
     return with_reviews(ratings, _reviews(quality, random))
 
 

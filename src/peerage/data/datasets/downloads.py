@@ -2,15 +2,20 @@
 
 import logging
 import os
-import shutil
+import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-
-import pooch
+from typing import Self
 
 from peerage.core.errors import PeerageError
-from peerage.core.files import as_path, cache_folder, replacing
+from peerage.core.files import as_path, cache_folder, file_digest, writable_cache_folder
+from peerage.core.runtime import progress_bar
+
+ROUNDS = 2
+SILENCE_SECONDS = 15.0
+# An address that sends less than this is given up, once it has had `SILENCE_SECONDS` twice over.
+SLOWEST_BYTES_PER_SECOND = 5_000
 
 log = logging.getLogger(__name__)
 
@@ -19,43 +24,110 @@ log = logging.getLogger(__name__)
 class Archive:
     """A zip file, and the files that we need from it, in the folder that it unpacks to."""
 
-    url: str
+    urls: tuple[str, ...]
     sha256: str
     folder: str
     files: tuple[str, ...]
 
-    def paths(self) -> list[Path]:
-        downloads = cache_folder() / "downloads"
-        for root in (data_folder(), downloads):
-            paths = [root / self.folder / name for name in self.files] if root else []
-            if paths and all(path.is_file() for path in paths):
-                return paths
-        self._download(downloads)
-        return paths
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.urls[0]).name
 
-    def _download(self, downloads: Path) -> None:
-        log.info("Downloading %s; its publisher's terms apply", self.url)
-        pooch.get_logger().setLevel(logging.WARNING)
-        try:
-            packed = pooch.retrieve(
-                self.url, f"sha256:{self.sha256}", path=downloads, progressbar=True
-            )
-        except (OSError, ValueError) as error:
-            changed = isinstance(error, ValueError)
-            cause = "its checksum is not the expected one" if changed else type(error).__name__
-            wanted = " and ".join(f"{self.folder}/{name}" for name in self.files)
-            where = data_folder() or "a folder, and set PEERAGE_DATA to that folder"
-            raise PeerageError(
-                f"could not download {self.url} ({cause}). Unpack it yourself, "
-                f"put {wanted} in {where}"
-            ) from None
-        with zipfile.ZipFile(packed) as archive, replacing(downloads / self.folder) as scratch:
-            scratch.mkdir()
+    def sources(self) -> list[Path]:
+        """The unpacked files under $PEERAGE_DATA, or else the archive alone."""
+        if root := data_folder():
+            paths = [root / self.folder / name for name in self.files]
+            if all(path.is_file() for path in paths):
+                return paths
+            for folder in (root, root / self.folder, root / "downloads"):
+                if (folder / self.name).is_file():
+                    if file_digest(folder / self.name) != self.sha256:
+                        raise PeerageError(
+                            f"{folder / self.name} does not have the publisher's checksum; "
+                            "download it again, or unpack it there"
+                        )
+                    return [folder / self.name]
+        cached = cache_folder("downloads") / self.name
+        whole = cached.is_file() and file_digest(cached) == self.sha256
+        return [cached if whole else self._download()]
+
+    def unpacked(self, sources: list[Path], scratch: Path) -> list[Path]:
+        if sources[0].name != self.name:
+            return sources
+        with zipfile.ZipFile(sources[0]) as archive:
             members = {PurePosixPath(member).name: member for member in archive.namelist()}
-            for name in self.files:
-                with archive.open(members[name]) as source, (scratch / name).open("wb") as target:
-                    shutil.copyfileobj(source, target)
-        Path(packed).unlink(missing_ok=True)
+            return [Path(archive.extract(members[name], scratch)) for name in self.files]
+
+    def _download(self) -> Path:
+        import pooch
+
+        pooch.get_logger().setLevel(logging.WARNING)
+        causes, folder = {}, writable_cache_folder("downloads")
+        for url in self.urls * ROUNDS:
+            log.info("Downloading %s; its publisher's terms apply", url)
+            with _Progress() as progress:
+                downloader = pooch.HTTPDownloader(progress, timeout=SILENCE_SECONDS)
+                try:
+                    checksum = f"sha256:{self.sha256}"
+                    return Path(
+                        pooch.retrieve(url, checksum, self.name, folder, downloader=downloader)
+                    )
+                except (OSError, ValueError) as error:
+                    causes[url] = _cause(error)
+            log.info("  %s", causes[url])
+        tried = "; ".join(f"{url} ({cause})" for url, cause in causes.items())
+        where = data_folder() or "a folder, and set PEERAGE_DATA to that folder"
+        raise PeerageError(
+            f"could not download {tried}. Get {self.name} yourself, put it in {where}"
+        )
+
+
+class _Progress:
+    """pooch's progress bar, which also ends a download that only trickles."""
+
+    total = 0
+
+    def __enter__(self) -> Self:
+        self._started, self._received = time.monotonic(), 0
+        self._bar = progress_bar("downloading", None, unit="B", unit_scale=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+    def update(self, size: int) -> None:
+        self._received += size
+        self._bar.total = self.total
+        self._bar.update(size)
+        allowed = 2 * SILENCE_SECONDS + self._received / SLOWEST_BYTES_PER_SECOND
+        if time.monotonic() - self._started > allowed:
+            raise TimeoutError
+
+    def reset(self) -> None:
+        self._bar.reset()
+
+    def close(self) -> None:
+        pass
+
+
+def _cause(error: Exception) -> str:
+    """requests wraps the system's error several times over, and keeps its words."""
+    text = f"{type(error).__name__} {error}".lower()
+    if (response := getattr(error, "response", None)) is not None and not response.ok:
+        return f"the server answered {response.status_code} {response.reason}"
+    causes = {
+        "sha256 hash": "the file's checksum is not the expected one",
+        "certificate has expired": "the server's certificate has expired",
+        "certificate": "the server's certificate could not be verified",
+        "proxyerror": "the proxy could not reach it",
+        "refused": "the connection was refused",
+        "resolve": "the host's name was not found; is this machine offline?",
+        "timed out": f"no answer within {SILENCE_SECONDS:g} s",
+        "timeouterror": "the download was too slow",
+        "unreachable": "the network is unreachable",
+        "connection": "the connection was broken off",
+    }
+    return next((cause for sign, cause in causes.items() if sign in text), str(error))
 
 
 def data_folder() -> Path | None:

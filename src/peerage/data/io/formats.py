@@ -1,91 +1,128 @@
-"""Open a file of any supported format as a `Table`."""
+"""Open files of any supported format, or a frame, as one `Table`."""
 
 import csv
 import io
-import json
 import lzma
+import tarfile
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 from bs4.dammit import UnicodeDammit
-from pandas.io.common import get_handle, infer_compression
+from pydantic import StrictInt, StrictStr, field_validator
 from python_calamine import CalamineError
 
 from peerage.core.errors import PeerageError
-from peerage.core.files import PathLike, as_path
-from peerage.data.cells import as_text
-from peerage.data.io.delimited import (
-    SAMPLE_ROWS,
-    HeaderTest,
-    find_header,
-    parse_delimited,
-    without_blank_rows,
-)
+from peerage.core.ownership import input_key
+from peerage.core.settings import Settings
+from peerage.data.io.delimited import NoRows, parse_delimited
+from peerage.data.io.dialect import SEPARATORS
+from peerage.data.io.frames import from_arrow, is_frame, to_pandas, with_index_columns
+from peerage.data.io.header import Expected
+from peerage.data.io.packing import File, Paths, find_files, require_within_limit, unpack
+from peerage.data.io.records import parse_json
+from peerage.data.io.sheets import parse_workbook
 from peerage.data.io.table import Table
 
-MAX_BYTES = 4 * 2**30
 PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON = (".jsonl", ".ndjson", ".json")
 UNREADABLE = (
     CalamineError,
     EOFError,
     ImportError,
     LookupError,
     OSError,
+    RuntimeError,
+    TypeError,
     ValueError,
     csv.Error,
     lzma.LZMAError,
+    pa.ArrowException,
+    tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
 )
 
 
-def table_ending(file: Path) -> str:
-    """The ending that tells the format, such as ".csv" for ratings.csv.gz."""
-    return Path(file.stem if infer_compression(file, "infer") else file).suffix.lower()
+class FileOptions(Settings):
+    """What a file may not tell of itself. None lets the reader work it out."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: StrictInt | StrictStr | None = None
+    header: bool | None = None
+
+    @field_validator("separator")
+    @classmethod
+    def _spelt_out(cls, separator: str | None) -> str | None:
+        if separator is not None and (not separator or set(separator) & set('"\r\n')):
+            raise ValueError("should be one or more characters, but no quote or line end")
+        by_name = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t"}
+        return by_name.get(separator or "", separator)
 
 
-def read_table(
-    path: PathLike, is_header: HeaderTest, *, min_columns: int, encoding: str | None = None
-) -> Table:
-    """Read Excel, Parquet or JSON Lines by the file's ending, and anything else as text."""
-    origin, file = str(path), as_path(path).absolute()
-    if not file.exists():
-        raise PeerageError(f"{origin} does not exist")
-    if file.is_dir():
-        raise PeerageError(f"{origin} is a folder, not a file")
+def open_table(source: Any, expected: Expected, options: FileOptions, origin: str) -> Table:
+    """Files, or a pandas, Polars or Arrow table, which messages call `origin`."""
+    if is_frame(source):
+        return Table.from_frame(with_index_columns(to_pandas(source)), origin)
+    return read_table(source, expected, options)
+
+
+def read_table(paths: Paths, expected: Expected, options: FileOptions) -> Table:
+    """Each file is read by its ending. Several files must have the same columns."""
+    files, tables, empty, size = find_files(paths), [], [], 0
+    for file in files:
+        for origin, ending, data in _contents(file):
+            require_within_limit(size := size + len(data), origin)
+            try:
+                table = _parse(data, origin, ending, expected, options)
+            except NoRows as error:
+                empty.append(error)
+                continue
+            keys = {name: v for name, v in file.keys.items() if name not in (table.names or [name])}
+            tables.append(table.with_constants(list(keys), list(keys.values())) if keys else table)
+    if not tables:
+        raise PeerageError(str(empty[0]) if empty else f"{files[0].origin} is empty")
+    inputs = tuple(input_key(file.path) for file in files)
+    return replace(tables[0] if len(tables) == 1 else _joined(tables), inputs=inputs)
+
+
+def _contents(file: File) -> Iterator[tuple[str, str, bytes]]:
     try:
-        data = _read_bytes(file)
-        ending = table_ending(file)
-        if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
-            return _read_sheet(data, origin, is_header)
-        if ending in PARQUET:
-            frame = pd.read_parquet(io.BytesIO(data))
-            return Table.from_frame(frame.reset_index(drop=not any(frame.index.names)), origin)
-        text = _decode(data, encoding)
-        del data
-        if ending in (".jsonl", ".ndjson", ".json"):
-            return _read_json_lines(text, origin)
-        return parse_delimited(text, origin, is_header, min_columns)
+        yield from unpack(file)
+    except PeerageError:
+        raise
+    except UNREADABLE as error:
+        raise PeerageError(f"{file.origin} cannot be read: {error}") from None
+
+
+def _parse(
+    data: bytes, origin: str, ending: str, expected: Expected, options: FileOptions
+) -> Table:
+    if not data:
+        raise NoRows(f"{origin} is empty")
+    try:
+        if ending in WORKBOOKS:
+            return parse_workbook(data, origin, expected, options.sheet, options.header)
+        if ending in PARQUET or (not ending and data.startswith(b"PAR1")):
+            file = pyarrow.parquet.ParquetFile(io.BytesIO(data), page_checksum_verification=True)
+            frame = from_arrow(file.read(use_threads=False))
+            return Table.from_frame(with_index_columns(frame), origin)
+        text = _decode(data, options.encoding)
+        if ending in JSON:
+            return parse_json(text, origin)
+        return parse_delimited(text, origin, expected, options.separator, options.header)
     except PeerageError:
         raise
     except UNREADABLE as error:
         raise PeerageError(f"{origin} cannot be read: {error}") from None
-
-
-def _read_bytes(file: Path) -> bytes:
-    too_large = ValueError(f"it is over the limit of {MAX_BYTES / 2**30:g} GB, unpacked")
-    if file.stat().st_size > MAX_BYTES:
-        raise too_large
-    data = io.BytesIO()
-    with get_handle(file, "rb", compression="infer", is_text=False) as opened:
-        while chunk := opened.handle.read(2**26):
-            if data.write(chunk) and data.tell() > MAX_BYTES:
-                raise too_large
-    if not data.tell():
-        raise ValueError("it is empty")
-    return data.getvalue()
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
@@ -98,33 +135,33 @@ def _decode(data: bytes, encoding: str | None) -> str:
     return text
 
 
-def _read_sheet(data: bytes, origin: str, is_header: HeaderTest) -> Table:
-    """The first sheet. Cells become text, to be read by the same rules as delimited files."""
-    sheet = pd.read_excel(
-        io.BytesIO(data), header=None, dtype=object, na_filter=False, engine="calamine"
-    )
-    columns = [text for _, column in sheet.items() if (text := as_text(column)).ne("").any()]
-    if not columns:
-        raise ValueError("its first sheet is empty")
-    cells = without_blank_rows(pd.concat(columns, axis=1, ignore_index=True))
-    titles, names = find_header(cells.head(SAMPLE_ROWS).to_numpy().tolist(), is_header)
-    cells = cells.iloc[titles + (names is not None) :]
-    return Table(cells, names, origin, lambda row: f"line {cells.index[row] + 1}")
+def _joined(tables: Sequence[Table]) -> Table:
+    first = tables[0]
 
+    def columns(table: Table) -> list[str]:
+        return [name.casefold() for name in table.names or map(str, range(table.width))]
 
-def _read_json_lines(text: str, origin: str) -> Table:
-    lines, records = [], []
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip():
-            continue
-        try:
-            # Numbers stay as they were typed, as in every other text format.
-            record = json.loads(line, parse_float=str, parse_int=str)
-        except json.JSONDecodeError:
-            record = None
-        if not isinstance(record, dict):
-            raise PeerageError(f"{origin}, line {number}: {line[:60]!r} is not one JSON object")
-        lines.append(number)
-        records.append(record)
-    table = Table.from_frame(pd.DataFrame(records), origin)
-    return Table(table.cells, table.names, origin, lambda row: f"line {lines[row]}")
+    parts = []
+    for table in tables:
+        if sorted(columns(table)) != sorted(columns(first)):
+            raise PeerageError(
+                f"{table.origin} has other columns than {first.origin}: {columns(table)[:8]} and "
+                f"{columns(first)[:8]}. Name only the files of ratings, as in ratings-*.csv"
+            )
+        # Sorting both sets of names pairs them up, even where a name repeats.
+        places = np.argsort(columns(table), stable=True)[
+            np.argsort(columns(first), stable=True).argsort()
+        ]
+        parts.append(table.cells.iloc[:, places].set_axis(range(first.width), axis=1))
+    ends = np.cumsum([len(part) for part in parts])
+
+    def place_of(row: int) -> str:
+        number = int(ends.searchsorted(row, side="right"))
+        return tables[number].place_of(row - int(ends[number]) + len(parts[number]))
+
+    passed_over = [
+        f"{t.origin}: {note}" for t in tables for note in t.notes if "separated" not in note
+    ]
+    origin = f"{first.origin} and {len(tables) - 1} more file(s)"
+    notes = (f"{len(tables)} files", *passed_over)
+    return Table(pd.concat(parts, ignore_index=True), first.names, origin, place_of, notes)

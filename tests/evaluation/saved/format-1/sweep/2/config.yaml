@@ -1,0 +1,46 @@
+method:
+  _target_: peerage.methods.genetic.PGA
+  k: 30
+  similarity: pearson
+  validation: 0.1
+  grid: auto
+  bits: 12
+  population: 72
+  generations: 20
+  crossover: 0.45
+  mutation: 0.1
+  pressure: 1.0
+  annealing: printed
+  stop_mae: null
+  shrinkage: auto
+dataset:
+  _target_: peerage.data.datasets.FileDataset
+  name: file
+  items: null
+  reviews: null
+  min_ratings: 1
+  relevant: null
+  stop_mae: null
+  path: r.csv
+  user: null
+  item: null
+  rating: null
+  timestamp: null
+  scale: null
+  layout: long
+  encoding: null
+  date_format: null
+split:
+  _target_: peerage.data.splits.Holdout
+  name: holdout
+  keep: null
+  drop_last_months: 0
+  test_fraction: 0.2
+seed: 0
+device: auto
+memory_gb: null
+tune: {}
+refit: true
+save: true
+ranking: true
+list_lengths: []
