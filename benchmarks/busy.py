@@ -1,6 +1,7 @@
 """Time each method on an idle machine, beside busy processes, and beside a copy of itself."""
 
 import argparse
+import logging
 import subprocess
 import sys
 import time
@@ -27,6 +28,7 @@ def work(method: str, seed: str, dataset: str) -> None:
     model = peerage.Model(method_class(method)(), seed=int(seed), device="cpu")
     if hasattr(model.method, "epochs"):
         import_module("peerage.training.loop")
+    logging.disable(logging.WARNING)
     print(flush=True)
     input()
     while True:

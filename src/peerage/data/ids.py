@@ -54,7 +54,7 @@ def canonical(text: str) -> str | None:
 def sorted_ids(texts: Sequence[str]) -> tuple[np.ndarray, pd.Index]:
     """Each text's place among the sorted ids, or -1 if it has lost digits; and those ids."""
     places, ids = pd.factorize(np.array(list(map(canonical, texts)), dtype=object), sort=True)
-    return places, pd.Index(ids, dtype=object)
+    return places.astype(np.int32), pd.Index(ids, dtype=object)
 
 
 def parse_ids(table: Table, column: int) -> tuple[np.ndarray, pd.Index]:

@@ -12,13 +12,13 @@ def sorted_pairs(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Times]:
     """One entry for each pair: the mean of those at its latest time. A missing time is earliest."""
     item_bits, row_bits = int(items.max()).bit_length(), len(items).bit_length()
-    pairs = users << item_bits
+    pairs = np.left_shift(users, item_bits, dtype=np.int64)
     pairs |= items
     if (pairs[1:] < pairs[:-1]).any():
         if int(users.max()).bit_length() + item_bits + row_bits < 64:
             # Sorting numbers that end in their row is several times faster than an argsort.
             pairs <<= row_bits
-            pairs |= np.arange(len(pairs))
+            pairs |= np.arange(len(pairs), dtype=np.min_scalar_type(len(pairs)))
             pairs.sort()
             order = pairs & (1 << row_bits) - 1
             pairs >>= row_bits

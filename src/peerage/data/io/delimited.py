@@ -153,7 +153,7 @@ def _parse_with_arrow(lines: _Lines, width: int, first_line: int) -> pd.DataFram
     try:
         table = pyarrow.csv.read_csv(
             lines.data.buffers()[2][len(above.encode()) :],
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**20),
             pyarrow.csv.ParseOptions(delimiter=lines.delimiter, newlines_in_values=lines.quoted),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False

@@ -130,8 +130,12 @@ def _decode(data: bytes, encoding: str | None) -> str:
         text = data.decode(encoding).removeprefix("\ufeff")
     else:
         text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise ValueError("it is not text; check its ending, or set dataset.encoding")
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise ValueError(
+            f"line {line} holds a zero byte, so it is damaged or not text; check its ending, or "
+            "set dataset.encoding"
+        )
     return text
 
 

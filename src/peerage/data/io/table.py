@@ -94,6 +94,10 @@ def cell_text(value: Any) -> str:
 
 def distinct_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's place in a list of texts, which has one entry for each distinct cell."""
+    if column.dtype == TEXT:
+        # Arrow's own codes are half the size of pandas', and need no copy.
+        coded = pa.chunked_array(pa.array(column)).dictionary_encode("encode").combine_chunks()
+        return coded.indices.to_numpy(), list(map(cell_text, coded.dictionary.to_pylist()))
     try:
         codes, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):  # Lists and records have no hash.
