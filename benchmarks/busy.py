@@ -65,7 +65,7 @@ def timed(*commands: list[str]) -> float:
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.busy", description=__doc__)
     parser.add_argument("--dataset", default="ml1m", help=shapes.HELP)
-    usual = [name for name in METHODS if not name.startswith("bert")]
+    usual = [name for name in METHODS if not name.startswith(("bert", "popular", "ease"))]
     parser.add_argument("--methods", nargs="+", default=usual, choices=list(METHODS))
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args(arguments)

@@ -9,7 +9,7 @@ from benchmarks import product, stages
 
 DATASETS = ["--datasets", "square", "users", "sparse"]
 METHODS = ["--methods", "knn", "pga", "pe", "mf", "learned"]
-TESTS = ["tests/test_devices.py", "tests/model/test_contract.py"]
+TESTS = ["tests/devices"]
 
 
 def main() -> int:

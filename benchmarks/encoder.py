@@ -10,8 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 import peerage
 from peerage.cli.display import print_table
 from peerage.core.runtime import Runtime
-from peerage.methods.bert_more import BertMore
-from peerage.methods.trained import built
+from peerage.methods.bert.more import BertMore
 from peerage.text.encoder import fast_bfloat16
 from peerage.training.module import Regressor
 from peerage.training.network import Examples
@@ -31,10 +30,9 @@ def rate(step: Callable[[torch.Tensor], None], batches: list[torch.Tensor]) -> f
 
 
 def ours(method: BertMore, ratings: peerage.Ratings, runtime: Runtime) -> Regressor:
-    state = method._prepare(ratings, runtime)
-    network = built(lambda: method._starting_network(ratings, state), runtime).train()
+    network = method._starting_network(ratings, runtime)[1].train()
     examples = Examples(method._training_inputs(ratings, runtime), ratings.values)
-    return Regressor(network, examples, examples, method._recipe(len(ratings)), runtime)
+    return Regressor(network, examples, examples, method._training_config(len(ratings)), runtime)
 
 
 def our_step(module: Regressor) -> Callable[[torch.Tensor], None]:

@@ -2,6 +2,8 @@
 
 import argparse
 import tempfile
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 import peerage
 from benchmarks.watching import seconds
 from peerage.cli.display import print_table
-from peerage.model.classes import model_class
+from peerage.estimators import estimator_class
 
 
 def reading(rows: int, folder: Path) -> None:
@@ -33,23 +35,37 @@ def reading(rows: int, folder: Path) -> None:
 
 
 def one_list(dataset: str, methods: list[str], folder: Path) -> None:
+    """Each user is asked for by id, and then as a new profile with the same ratings."""
     ratings, rows = peerage.load_dataset(dataset), []
+    by_user = ratings.to_frame().groupby("user")
+    profiles = {
+        user: dict(own[["item", "rating"]].to_numpy()) for user, own in islice(by_user, 201)
+    }
     for name in methods:
-        model_class(name)(device="cpu").fit(ratings).save(folder / name)
+        estimator_class(name)(device="cpu").fit(ratings).save(folder / name)
         model = peerage.load(folder / name, device="cpu")
-        first, *rest = (1000 * seconds(model.recommend, user) for user in ratings.user_ids[:201])
-        rows.append([name, *(f"{ms:.1f}" for ms in (first, *np.percentile(rest, [50, 90])))])
-    print_table(["", "first ms", "median ms", "90th percentile ms"], rows, f"\nOne list, {dataset}")
+        times = [
+            (seconds(model.recommend, user), seconds(partial(model.recommend, profile=profile)))
+            for user, profile in profiles.items()
+        ]
+        known, new = 1000 * np.array(times).T
+        figures = known[0], *np.percentile(known, [50, 90]), np.median(new)
+        rows.append(
+            [name, *(f"{ms:.1f}" for ms in figures), f"{np.median(new) / np.median(known):.2f}"]
+        )
+    headings = ["", "first ms", "median ms", "90th percentile ms", "a profile's ms", "ratio"]
+    print_table(headings, rows, f"\nOne list, {dataset}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.latency", description=__doc__)
-    parser.add_argument("--rows", type=int, default=10**7)
+    parser.add_argument("--rows", type=int, default=10**7, help="0 skips the reading")
     parser.add_argument("--dataset", default="ml1m")
     parser.add_argument("--methods", nargs="*", default=["knn", "pga", "pe", "mf", "learned"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        reading(options.rows, Path(scratch))
+        if options.rows:
+            reading(options.rows, Path(scratch))
         one_list(options.dataset, options.methods, Path(scratch))
 
 

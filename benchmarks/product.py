@@ -9,13 +9,12 @@ import torch
 from benchmarks import shapes
 from benchmarks.watching import seconds
 from peerage.cli.display import print_table
-from peerage.core.runtime import Runtime
+from peerage.core.runtime import Runtime, evenly_spaced
 from peerage.data.splits import Holdout
-from peerage.neighbors.pairs import spaced
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.similarity import profiles_for
+from peerage.neighbors.blocks import Operands
+from peerage.neighbors.dense_blocks import dense_blocks
+from peerage.neighbors.similarity import scaled_rows
 from peerage.neighbors.sums import Sums
-from peerage.neighbors.tiles import tiled_blocks
 
 SIDE, ROWS = 3000, 1024
 
@@ -30,18 +29,22 @@ def best_of_three(job: Callable[[], object], runtime: Runtime) -> float:
 
 
 def only_sums(sums: Sums) -> list[torch.Tensor]:
-    _ = sums.n, sums.x_and_xx(), sums.y_and_yy(), sums.xy()
+    for powers in ((1, 0), (2, 0), (0, 1), (0, 2), (1, 1)):  # The count is made already.
+        sums.total(*powers)
     return []
 
 
 def rates(dataset: str, runtime: Runtime) -> tuple[float, float]:
     """Operations a second: on the others' ratings alone, and as dense products would count them."""
     ((train, _),) = Holdout().cut(shapes.load(dataset))
-    profiles = profiles_for("pearson", SparseRows.by_user(train.to(runtime.device)), train.scale)
+    scaled = scaled_rows("pearson", train.to(runtime.device).by_user, train.scale)
     # With under half of the rows, no pair is saved by symmetry.
-    rows = spaced(torch.arange(train.n_users, device=runtime.device), min(ROWS, train.n_users // 2))
+    rows = evenly_spaced(
+        torch.arange(train.n_users, device=runtime.device), min(ROWS, train.n_users // 2)
+    )
     elapsed = best_of_three(
-        lambda: list(tiled_blocks(profiles, only_sums, 0, 0, rows, runtime, "")), runtime
+        lambda: list(dense_blocks(Operands(scaled, only_sums, outputs=0), rows, runtime, "")),
+        runtime,
     )
     per_cell = 2 * 6 * len(rows) / elapsed
     return per_cell * len(train), per_cell * train.n_users * train.n_items

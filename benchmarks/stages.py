@@ -13,10 +13,10 @@ import peerage
 from benchmarks import shapes
 from benchmarks.watching import describe_machine, seconds, watch
 from peerage.cli.display import print_table
+from peerage.core.runtime import evenly_spaced
 from peerage.data.splits import Holdout
+from peerage.estimators import estimator_class
 from peerage.methods import METHODS
-from peerage.model.classes import model_class
-from peerage.neighbors.pairs import spaced
 
 STEPS = ("fit", "predict", "recommend", "one list", "explain", "similar", "save", "load")
 LISTED_USERS = 1000
@@ -25,9 +25,13 @@ LISTED_USERS = 1000
 def time_steps(dataset: str, method: str, options: argparse.Namespace, folder: Path) -> dict:
     ((train, test),) = Holdout().cut(shapes.load(dataset))
     if options.test_users:
-        test = test.select(torch.isin(test.users, spaced(test.users.unique(), options.test_users)))
-    pairs, model = test.to_frame(), model_class(method)(device=options.device)
-    users = train.user_ids[spaced(train.counts[0].nonzero().squeeze(1), LISTED_USERS).tolist()]
+        test = test.select(
+            torch.isin(test.users, evenly_spaced(test.users.unique(), options.test_users))
+        )
+    pairs, model = test.to_frame(), estimator_class(method)(device=options.device)
+    users = train.user_ids[
+        evenly_spaced(train.counts[0].nonzero().squeeze(1), LISTED_USERS).tolist()
+    ]
     item = train.item_ids[int(train.items[0])]
     if hasattr(model.method, "epochs"):
         import_module("peerage.training.loop")
@@ -59,7 +63,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--datasets", nargs="+", default=shapes.SMALL + shapes.LARGE, help=shapes.HELP
     )
-    usual = [name for name in METHODS if not name.startswith("bert")]
+    usual = [name for name in METHODS if not name.startswith(("bert", "popular", "ease"))]
     parser.add_argument(
         "--methods",
         nargs="+",

@@ -1,5 +1,6 @@
 defaults:
   - method: learned
+  - ranker: ease  # whose candidates a method that only predicts ratings lists
   - dataset: demo
   - split: holdout
   - _self_

@@ -10,6 +10,9 @@ import peerage
 from peerage.cli import main
 from tests.samples import random_bert
 
+# These register a device for good, so they run in a process of their own.
+collect_ignore_glob = ["devices/stand_in.py", "devices/on_stand_in.py"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -9,6 +9,7 @@ from benchmarks.__main__ import main
 from peerage.core.runtime import Runtime
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
+from peerage.neighbors.kernels import TileKernel
 
 
 @pytest.fixture
@@ -42,6 +43,16 @@ def test_every_step_is_timed_on_a_shape(monkeypatch, capsys):
     assert "bert_cf" in refused and "failed" in refused
 
 
-def test_dense_counting_exceeds_counting_ratings_by_the_density():
-    by_ratings, by_cells = product.rates("200x100x2000", Runtime(device="cpu"))
-    assert by_ratings / by_cells == pytest.approx(0.8 * 2000 / (200 * 100))
+def test_the_rates_are_the_operations_over_the_measured_time(monkeypatch):
+    done, total = [], TileKernel.total
+
+    def counted(kernel, own_power, other_power, span):
+        result = total(kernel, own_power, other_power, span)
+        ratings = kernel._others.starts[span.stop] - kernel._others.starts[span.start]
+        done.append((2 * ratings * result.size(1), 2 * 100 * result.numel()))
+        return result
+
+    monkeypatch.setattr(TileKernel, "total", counted)
+    monkeypatch.setattr(product, "seconds", lambda job: job() or 0.5)
+    rates = product.rates("200x100x2000", Runtime(device="cpu"))
+    assert rates == pytest.approx([sum(each) / 3 / 0.5 for each in zip(*done, strict=True)])

@@ -5,4 +5,3 @@ items: null  # a table of item id and text columns
 reviews: null  # a table of item id and text
 min_ratings: 1  # leave out the users and items that have fewer
 relevant: null  # the lowest liked rating: 6 on Jester, else 75% of the way up the scale
-stop_mae: null  # where the genetic search stops early

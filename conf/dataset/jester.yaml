@@ -3,5 +3,4 @@ defaults:
   - _self_
 
 name: jester
-stop_mae: 2.5
 relevant: 6.0

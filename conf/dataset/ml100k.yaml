@@ -3,4 +3,3 @@ defaults:
   - _self_
 
 name: ml100k
-stop_mae: 0.65

@@ -3,4 +3,3 @@ defaults:
   - _self_
 
 name: ml1m
-stop_mae: 0.65

@@ -1,4 +1,4 @@
-_target_: peerage.methods.bert_baselines.BertHoRS
+_target_: peerage.methods.bert.baselines.BertHoRS
 encoder: sentence-transformers/all-MiniLM-L6-v2  # a Hugging Face name, or a folder
 reviews_per_item: 20
 head_width: 16  # of each of the two attention heads

@@ -1,4 +1,4 @@
-_target_: peerage.methods.bert_more.BertMore
+_target_: peerage.methods.bert.more.BertMore
 preset: fast  # fast or paper; it fills in each null below
 use: [sentiment, metadata]  # [] is the paper's variant r, and [sentiment] its r+s
 encoder: null  # a Hugging Face name, a folder, or none

@@ -1,2 +1,2 @@
-_target_: peerage.methods.experts.CE
+_target_: peerage.methods.experts.baselines.CE
 k: 50

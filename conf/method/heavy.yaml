@@ -1,2 +1,2 @@
-_target_: peerage.methods.experts.Heavy
+_target_: peerage.methods.experts.baselines.Heavy
 k: 50

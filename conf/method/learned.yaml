@@ -1,4 +1,4 @@
-_target_: peerage.methods.learned.Learned
+_target_: peerage.methods.learned.method.Learned
 use: [time, metadata]  # where the data has them; add sentiment to score reviews
 objective: squared  # squared (best RMSE) or absolute (best MAE)
 coverage: 0.9  # the share of ratings that the intervals should hold

@@ -1,4 +1,4 @@
-_target_: peerage.methods.pe.PE
+_target_: peerage.methods.experts.pe.PE
 k: 50
 validation: 0.2  # the share of the training ratings for the search and the choices below
 swaps: 1000

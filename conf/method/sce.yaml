@@ -1,3 +1,3 @@
-_target_: peerage.methods.experts.SCE
+_target_: peerage.methods.experts.baselines.SCE
 k: 50
 pool: 4  # the pool of common experts, as a multiple of k

@@ -1,2 +1,2 @@
-_target_: peerage.methods.experts.SU
+_target_: peerage.methods.experts.baselines.SU
 k: 50

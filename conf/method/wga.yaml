@@ -1,4 +1,4 @@
-_target_: peerage.methods.genetic.WGA
+_target_: peerage.methods.genetic.methods.WGA
 k: 30
 similarity: pearson  # pearson, cosine or msd
 validation: 0.1  # the share of the training ratings on which fitness is measured
@@ -10,4 +10,4 @@ crossover: 0.45
 mutation: 0.1
 pressure: 1.0  # the paper's c
 annealing: printed  # printed or sharpening
-stop_mae: ${dataset.stop_mae}
+stop_mae: auto  # the search stops at this MAE; auto is the paper's threshold on its data sets

@@ -8,7 +8,7 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from peerage.core.errors import PeerageError as PeerageError
 from peerage.methods import METHODS
@@ -18,28 +18,37 @@ from peerage.methods import METHODS
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("KMP_BLOCKTIME", "0")
 
-# Names load on first use, so that `peerage --help` does not wait for torch.
-_HOMES = {
-    "Ratings": "data.ratings",
-    "read_ratings": "data.ratings",
-    "load_dataset": "data.datasets",
-    "with_items": "data.side",
-    "with_reviews": "data.side",
-    "Model": "model.model",
-    "load": "model.classes",
-}
-_METHOD_NAMES = {target.rpartition(".")[2]: name for name, target in METHODS.items()}
+if TYPE_CHECKING:
+    from peerage.data.datasets import load_dataset as load_dataset
+    from peerage.data.events import EventLog as EventLog
+    from peerage.data.ratings import Ratings as Ratings
+    from peerage.data.ratings import read_events as read_events
+    from peerage.data.ratings import read_ratings as read_ratings
+    from peerage.data.side import with_items as with_items
+    from peerage.data.side import with_reviews as with_reviews
+    from peerage.estimators import *  # noqa: F403
+    from peerage.model.model import Model as Model
 
+    __version__: str
+else:
+    # Names load on first use, so that `peerage --help` does not wait for torch.
+    _MODULES = {
+        "load_dataset": "data.datasets",
+        "EventLog": "data.events",
+        **dict.fromkeys(["Ratings", "read_events", "read_ratings"], "data.ratings"),
+        **dict.fromkeys(["with_items", "with_reviews"], "data.side"),
+        **dict.fromkeys(
+            ["load", *(path.split(".")[-1] for path in METHODS.values())], "estimators"
+        ),
+        "Model": "model.model",
+    }
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"peerage.{_HOMES[name]}"), name)
-    if name in _METHOD_NAMES:
-        return import_module("peerage.model.classes").model_class(_METHOD_NAMES[name])
-    if name == "__version__":
-        return import_module("importlib.metadata").version("peerage")
-    raise AttributeError(f"module 'peerage' has no attribute '{name}'")
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return getattr(import_module(f"peerage.{_MODULES[name]}"), name)
+        if name == "__version__":
+            return import_module("importlib.metadata").version("peerage")
+        raise AttributeError(f"module 'peerage' has no attribute '{name}'")
 
-
-def __dir__() -> list[str]:
-    return ["PeerageError", *_HOMES, *_METHOD_NAMES]
+    def __dir__() -> list[str]:
+        return ["PeerageError", *_MODULES]

@@ -140,7 +140,9 @@ def test_case_text_stays_text_in_every_output(cli):
 
 def test_explain_and_similar_print_titles(cli, trained):
     status, out, _ = cli("explain", MODEL, "user=1", "item=2")
-    assert status == 0 and trained.title(2) in out and "user's mean" in out and "would try" in out
+    assert (
+        status == 0 and trained.title(2) in out and "user's mean" in out and "ranker's score" in out
+    )
     assert trained.similar_items(2)["title"][0] in cli("similar", MODEL, "item=2")[1]
     cli("similar", MODEL, "all=users", "n=2", "out=similar.jsonl")
     assert len(pd.read_json("similar.jsonl", lines=True)) == 2 * trained.ratings.n_users
@@ -151,7 +153,7 @@ def test_explain_and_similar_print_titles(cli, trained):
     [
         ("recommend n=0", "n='0'"),
         ("recommend usr=1", "unknown option 'usr'; try user"),
-        ("recommend user=1 profile=bad.csv", "only one of"),
+        ("recommend users=kept.csv profile=bad.csv", "only one of"),
         (
             "recommend profile=bad.csv out=kept.csv",
             "bad.csv, line 3, column 'rating': '9' is outside",

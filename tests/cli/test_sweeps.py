@@ -121,8 +121,8 @@ def test_the_audit_flatters_pga_and_changes_no_prediction(demo):
 
 @pytest.mark.parametrize("method", ["KNN", "WGA", "PGA"])
 def test_a_shared_pass_gives_each_k_its_own_figures(demo, monkeypatch, method):
-    passes, votes = [], Neighborhood.votes
-    monkeypatch.setattr(Neighborhood, "votes", lambda *given: passes.append(1) or votes(*given))
+    passes, votes = [], Neighborhood.averages
+    monkeypatch.setattr(Neighborhood, "averages", lambda *given: passes.append(1) or votes(*given))
 
     def sweep(**options):
         passes.clear()
@@ -135,7 +135,7 @@ def test_a_shared_pass_gives_each_k_its_own_figures(demo, monkeypatch, method):
     for own, shared in zip(alone, together, strict=True):
         # Rounding in the fitness may tip a user's search to the next genome.
         assert shared.means["mae"] == pytest.approx(own.means["mae"], abs=2e-5)
-        leaks = [run.details["folds"][0]["mae_picked_on_test"] for run in (own, shared)]
+        leaks = [run.details["folds"][0].get("mae_picked_on_test") for run in (own, shared)]
         assert leaks[0] == pytest.approx(leaks[1], abs=1e-5)
         assert shared.means["runs_sharing_time"] == 3 and "runs_sharing_time" not in own.means
 

@@ -8,8 +8,8 @@ import torch
 
 import peerage
 from peerage.data.datasets.demo import demo
+from peerage.methods.bert.sentences import MeanRatings, Sentences, means_out_of_fold
 from peerage.text.encoder import Encoder
-from peerage.text.sentences import Sentences, mean_ratings, means_out_of_fold
 from tests import oracles
 from tests.samples import every_pair, flipped, profiles_of
 
@@ -57,7 +57,7 @@ def test_means_leave_out_whole_folds_so_that_no_label_can_be_solved_for():
     frame = ratings.to_frame()
     expected = np.stack([frame.groupby(by)["rating"].transform("mean") for by in ("user", "item")])
     np.testing.assert_allclose(
-        mean_ratings(ratings, ratings.users, ratings.items).T, expected, 1e-6
+        MeanRatings(ratings).of(ratings.users, ratings.items).T, expected, 1e-6
     )
 
 
@@ -80,10 +80,10 @@ def test_a_long_sentence_loses_metadata_and_keeps_its_numbers(tiny_bert):
 
 def test_the_paper_preset_is_the_papers_recipe():
     method = peerage.BertMore(preset="paper").method
-    recipe = method._recipe(40_000)
+    config = method._training_config(40_000)
     assert (method.encoder, method.dropout) == ("google-bert/bert-base-uncased", 0.3)
     assert (method.numbers, method.max_tokens) == ("sentence", 128)
-    assert (recipe.epochs, recipe.batch_size, recipe.learning_rate) == (3, 32, 2e-5)
+    assert (config.epochs, config.batch_size, config.learning_rate) == (3, 32, 2e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"numbers": "beside", "encoder_rate": 1e-3}])
@@ -122,7 +122,10 @@ def test_bert_mf_starts_from_the_embeddings(tiny_bert):
 
     model = peerage.BertMF(encoder=tiny_bert, factors=2, epochs=1, learning_rate=1e-9).fit(SMALL)
     embeddings = peerage.BertCF(encoder=tiny_bert).fit(SMALL).state["embeddings"].cpu()
-    factors, expected = model.state["network.items"][:, 1:].cpu(), PCA(2).fit_transform(embeddings)
+    factors, expected = (
+        model.state["network"]["items"][:, 1:].cpu(),
+        PCA(2).fit_transform(embeddings),
+    )
     assert np.abs(np.corrcoef(factors.T, expected.T).diagonal(2)) == pytest.approx(1, abs=1e-3)
 
 

@@ -6,15 +6,15 @@ import pytest
 import torch
 
 import peerage
+from peerage.core.sparse import SparseRows
 from peerage.data.datasets.demo import demo
 from peerage.data.splits import Holdout, NewItems
 from peerage.evaluation.protocol import evaluate
-from peerage.learned import covariance
-from peerage.learned.content import guess_rows
-from peerage.learned.examples import inner_folds
-from peerage.learned.latent import _solve
-from peerage.methods import learned
-from peerage.neighbors.rows import SparseRows
+from peerage.methods.learned import covariance
+from peerage.methods.learned import method as learned
+from peerage.methods.learned.content import regress_rows
+from peerage.methods.learned.examples import inner_folds
+from peerage.methods.learned.latent import _solve
 from tests import oracles
 from tests.samples import flipped, random_profiles, ratings_of
 
@@ -68,9 +68,7 @@ def test_the_gaussian_is_recovered_and_conditioned_on():
     table = pd.DataFrame(
         np.where(random.random(full.shape) < 0.7, full, np.nan), columns=list("abcd")
     )
-    matrix = SparseRows.by_user(
-        peerage.Ratings.from_frame(table.rename_axis("user"), layout="wide")
-    )
+    matrix = peerage.Ratings.from_frame(table.rename_axis("user"), layout="wide").by_user
     gaussian = covariance.fit_gaussian(matrix)
     np.testing.assert_allclose(gaussian, [[0, 1, 0, -1], *truth], atol=0.06)
     one = SparseRows(torch.tensor([0]), torch.tensor([0]), torch.tensor([2.0]), 1, 4)
@@ -88,7 +86,9 @@ def test_guessed_rows_leave_their_own_item_out():
         content[:, :1] + 0.3 * torch.randn(200, 1, generator=generator),
         torch.arange(200),
     )
-    guessed = guess_rows(content, rows, counts).rows
+    regression = regress_rows(content, rows, counts)
+    guessed = regression.left_out
+    assert regression(content[:1]).item() == pytest.approx(guessed[0].item(), abs=1e-5)
     for item in (0, 150):
         weights = (counts / (counts + 10)).index_fill(0, torch.tensor(item), 0)
         expected = Ridge(alpha=0.5).fit(content, rows[:, 0], weights).predict(content[[item]])
@@ -96,12 +96,14 @@ def test_guessed_rows_leave_their_own_item_out():
 
 
 @pytest.mark.parametrize("side", ["users", "items"])
-def test_each_panel_seats_the_plain_loops_candidates(side):
+def test_each_source_finds_the_plain_loops_candidates(side):
     ratings = ratings_of(random_profiles(0, users=15, items=12, density=0.7))
-    evidence = peerage.Learned(k=3, device="cpu").fit(ratings).fitted.predictor.evidence
+    features = peerage.Learned(k=3, device="cpu").fit(ratings).fitted.predictor.features
     entries = list(zip(ratings.users.tolist(), ratings.items.tolist(), strict=True))
     rows = {}
-    for (user, item), residual in zip(entries, evidence.known.residuals.tolist(), strict=True):
+    for (user, item), residual in zip(
+        entries, features.known.residuals.values.tolist(), strict=True
+    ):
         rows.setdefault(user, {})[item] = round(20 * residual)
     rows, turn = (rows, 1) if side == "users" else (flipped(rows), -1)
 
@@ -109,13 +111,69 @@ def test_each_panel_seats_the_plain_loops_candidates(side):
         n = len(a.keys() & b.keys())
         return (oracles.cosine(a, b) + 0.3) * n / (n + 50) * oracles.jaccard(a, b) ** 0.5
 
-    for pairs, seats, _ in evidence.panels[side].ballots(ratings.users, ratings.items, None):
-        for pair, seated in zip(pairs.tolist(), seats.tolist(), strict=True):
+    for pairs, slots, _ in features.sources[side == "items"].neighbors(
+        ratings.users, ratings.items, None
+    ):
+        for pair, filled in zip(pairs.tolist(), slots.tolist(), strict=True):
             row, column = entries[pair][::turn]
             expected = {
                 (other, column)[::turn] for other in oracles.nearest(rows, row, column, 3, affinity)
             }
-            assert {entries[seat] for seat in seated if seat >= 0} == expected
+            assert {entries[slot] for slot in filled if slot >= 0} == expected
+
+
+def test_the_parts_of_an_explanation_match_plain_formulas(tested):
+    """The last part is a remainder, so the sum alone could not fail."""
+    model, user, item = tested[0], "1", "2"
+    state, frame, parts = model.state, model.ratings.to_frame(), model.explain(user, item)
+    u, i = model.ratings.user_ids.get_loc(user), model.ratings.item_ids.get_loc(item)
+    weights = {name: tensor.double().numpy() for name, tensor in state["network"].items()}
+    users, items = (state["latent"][side].double().numpy() for side in ("users", "items"))
+    mean, std, bias = state["bias"]["mean"].item(), state["std"].item(), state["bias"]
+    assert state["network_weight"] == 1 and weights["share"] > 0
+
+    def baseline(u, i):
+        return mean + bias["user"][u].item() + bias["item"][i].item()
+
+    def factors(u, i):
+        return mean + std * (users[u, 0] + items[i, 0] + users[u, 1:] @ items[i, 1:])
+
+    expected, votes = {("taste", ""): factors(u, i) - baseline(u, i)}, []
+    pair, features = torch.tensor([[u], [i]]), model.fitted.predictor.features
+    for number, source in enumerate(features.sources[:2]):
+        *_, (_, (entries,), (inputs,)) = source.neighbors(*pair, None)
+        layer = {n.split(".", 2)[2]: w for n, w in weights.items() if f"attention.{number}" in n}
+        hidden = (
+            inputs[entries >= 0].numpy() @ layer["hidden.weight"].T + layer["hidden.bias"]
+        ).clip(0)
+        attention = np.exp(hidden @ layer["out.weight"].T + layer["out.bias"])
+        rows = frame.iloc[entries[entries >= 0].tolist()]
+        at = zip(
+            model.ratings.user_ids.get_indexer(rows["user"]),
+            model.ratings.item_ids.get_indexer(rows["item"]),
+            strict=True,
+        )
+        residuals = rows[["rating"]].to_numpy() - [[baseline(*p), factors(*p)] for p in at]
+        terms = attention * residuals / (attention.sum(axis=0) + 1)
+        shares = weights["share"] * terms @ weights["linear"][19 + 4 * number :][:2]
+        expected |= {
+            (source.label, other): share
+            for other, share in zip(rows[["user", "item"][number]], shares, strict=True)
+        }
+        votes += [*terms.sum(axis=0) / std, *np.log(attention.sum(axis=0) + 1)]
+    inputs = np.concatenate([features.summary(*pair)[1][0], votes, np.zeros(4)])
+    hidden = weights["perceptron.0.weight"] @ inputs + weights["perceptron.0.bias"]
+    head = (
+        weights["perceptron.2.weight"][0] @ (hidden / (1 + np.exp(-hidden)))
+        + weights["perceptron.2.bias"][0]
+    )
+    inputs[[19, 20, 23, 24]] = 0  # The votes themselves, which the neighbours' parts hold.
+    expected["network's adjustment", ""] = (
+        weights["share"] * std * (head + weights["linear"] @ inputs)
+    )
+    found = parts.set_index(["part", "id"])["contribution"]
+    assert found[:3].sum() == pytest.approx(baseline(u, i), abs=1e-5) and len(expected) > 20
+    assert found[3:].to_dict() == pytest.approx(expected, abs=1e-5)
 
 
 def test_it_is_well_ahead_of_knn_and_its_intervals_hold(tested):

@@ -14,7 +14,7 @@ SAVED = sorted(Path(__file__).parent.glob("saved/*/*.csv"))
 def test_a_released_model_gives_the_predictions_that_it_gave(answers):
     expected = pd.read_csv(answers, dtype={"user": str, "item": str})
     predicted = peerage.load(answers.with_suffix("")).predict(expected)["prediction"]
-    assert predicted.tolist() == pytest.approx(expected["prediction"].tolist(), abs=1e-4)
+    assert predicted.tolist() == pytest.approx(expected["prediction"].tolist(), abs=1e-5)
 
 
 def test_case_a_released_model_finds_ids_that_were_typed_with_a_point():

@@ -13,7 +13,6 @@ import peerage
 from peerage import PeerageError
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
-from peerage.model import would_try
 from tests import oracles
 from tests.samples import flipped, frame_of, profiles_of, random_profiles, ratings_of
 
@@ -27,26 +26,25 @@ def ease(ratings):
     return rated, weights
 
 
-def chances(ratings):
-    fitted = peerage.Bias(device="cpu").fit(ratings).fitted
-    return fitted.would_try.scores(fitted.by_user).numpy()
+def chances(ratings, **settings):
+    ranker = peerage.EASE(**settings, device="cpu").fit(ratings).fitted.ranker().ranker
+    return ranker.scores(ratings.by_user).numpy()
 
 
-def test_would_try_is_ease(demo):
+def test_ease_is_stecks_closed_form(demo):
     rated, weights = ease(demo)
     np.testing.assert_allclose(chances(demo), rated @ weights, atol=1e-5)
 
 
-def test_past_the_head_would_try_stays_close_to_ease(demo, monkeypatch):
-    monkeypatch.setattr(would_try, "HEAD_ITEMS", 120)
+def test_past_its_exact_items_ease_stays_close(demo):
     rated, weights = ease(demo)
     tail = (rated == 0) & (demo.counts[1].numpy() <= demo.counts[1].kthvalue(30).values.item())
-    approximate, exact = chances(demo), rated @ weights
+    approximate, exact = chances(demo, exact_items=120), rated @ weights
     for cells in (rated == 0, tail):
         assert np.corrcoef(approximate[cells], exact[cells])[0, 1] > 0.9
 
 
-def test_the_default_order_joins_would_try_and_would_like(demo):
+def test_the_default_order_joins_the_rankers_score_and_the_like_probability(demo):
     model, (rated, weights) = peerage.KNN().fit(demo), ease(demo)
     user = demo.user_ids[0]
     predicted = model.predict(user, demo.item_ids)["prediction"].to_numpy()
@@ -63,7 +61,7 @@ def test_because_gives_each_own_items_share(demo):
     (rated, weights), model = ease(demo), peerage.Bias().fit(demo)
     item = model.recommend(demo.user_ids[0], n=1)["item"][0]
     shares = pd.Series(rated[0] * weights[:, demo.item_ids.get_loc(item)], demo.item_ids)
-    reasons = model.because(demo.user_ids[0], item, n=3).set_index("item")["would_try"]
+    reasons = model.because(demo.user_ids[0], item, n=3).set_index("item")["contribution"]
     assert reasons.to_dict() == pytest.approx(shares.nlargest(3).to_dict(), abs=1e-5)
     assert model.because("nobody", item).empty
 
@@ -142,15 +140,18 @@ def test_similar_matches_a_plain_loop(kind):
         similar("?")
 
 
-@pytest.mark.parametrize(("prefix", "order"), [("", "joined"), ("popular_", "popular")])
-def test_ranking_metrics_match_a_plain_loop(prefix, order):
+@pytest.mark.parametrize(
+    ("prefix", "lister"),
+    [("", peerage.KNN), ("popular_", peerage.Popular), ("ranker_", peerage.EASE)],
+)
+def test_ranking_metrics_match_a_plain_loop(prefix, lister):
     profiles = random_profiles(2, users=40, items=30)
     ((_, test),) = folds = list(Holdout().cut(ratings_of(profiles | {"lone": {"z": 5}})))
     model = peerage.KNN()
     scores = evaluate(model, folds, ranking=True).means
     frame = frame_of(profiles_of(test))
     liked = frame[frame["rating"] >= 4].groupby("user")["item"].agg(set)
-    lists = model.recommend(liked.index, order=order)
+    lists = lister().fit(model.ratings).recommend(liked.index)
     hits = {u: rows["rank"][rows["item"].isin(liked[u])] for u, rows in lists.groupby("user")}
 
     def gain(ranks):
@@ -168,7 +169,7 @@ def test_ranking_metrics_match_a_plain_loop(prefix, order):
 def test_lists_are_good_on_ml100k(real_data):
     folds = Holdout().cut(peerage.load_dataset("ml100k"))
     scores = evaluate(peerage.PGA(), folds, ranking=True).means
-    assert scores["ndcg_at_10"] > max(0.37, scores["would_try_ndcg_at_10"])
+    assert scores["ndcg_at_10"] > max(0.37, scores["ranker_ndcg_at_10"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")

@@ -1,5 +1,3 @@
-from functools import partial
-
 import pytest
 import torch
 from hypothesis import given
@@ -8,9 +6,7 @@ from hypothesis import strategies as st
 from peerage.core.runtime import Runtime
 from peerage.neighbors import comparison as choosing
 from peerage.neighbors.comparison import Comparison
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.similarity import SIMILARITIES, jaccard, profiles_for
-from peerage.neighbors.sums import Sums
+from peerage.neighbors.similarity import SIMILARITIES, jaccard, scaled_rows
 from tests import oracles
 from tests.samples import random_profiles, ratings_of
 
@@ -19,7 +15,7 @@ MEASURES = {**SIMILARITIES, "jaccard": jaccard}
 
 def similarity_matrix(profiles, name, memory_gb=None, rows=None, **reading):
     ratings = ratings_of(profiles, **reading)
-    prepared = profiles_for(name, SparseRows.by_user(ratings), ratings.scale)
+    prepared = scaled_rows(name, ratings.by_user, ratings.scale)
     comparison = Comparison(prepared, lambda sums: [MEASURES[name](sums)])
     rows = torch.arange(ratings.n_users) if rows is None else rows
     blocks = comparison.blocks(rows, Runtime(device="cpu", memory_gb=memory_gb), "test")
@@ -90,8 +86,7 @@ def test_the_way_of_summing_changes_no_bit(monkeypatch, name, levels, density):
     profiles = random_profiles(0, users=300, items=60, levels=levels, density=density)
     monkeypatch.setattr(choosing, "CO_RATING_COST", 10**9)
     tiled = similarity_matrix(profiles, name)
-    monkeypatch.setattr("peerage.neighbors.sums.CACHE_MB", 0)
-    assert torch.equal(similarity_matrix(profiles, name, memory_gb=2e-4), tiled)  # shared slots
+    assert torch.equal(similarity_matrix(profiles, name, memory_gb=2e-4), tiled)
     monkeypatch.setattr(choosing, "CO_RATING_COST", 0)
     assert torch.equal(similarity_matrix(profiles, name, memory_gb=5e-3), tiled)
 
@@ -111,19 +106,3 @@ def test_any_number_of_mirrored_blocks_gives_the_unmirrored_matrix(users, memory
     assert torch.equal(
         mirrored, torch.cat([similarity_matrix(profiles, "msd", rows=rows) for rows in thirds])
     )
-
-
-@pytest.mark.parametrize(("items", "packs"), [(900, True), (1700, False)])
-def test_packed_sums_are_exact_up_to_their_limit(items, packs):
-    profiles = random_profiles(0, users=6, items=items, levels=(1, 5), density=1)
-    profiles |= {f"light{n}": {f"own{n}": 1} for n in range(20)}  # Too sparse for dense products.
-    ratings = ratings_of(profiles)
-    matrix = SparseRows.by_user(ratings)
-    prepared = profiles_for("pearson", matrix, ratings.scale)
-    assert (prepared.shift is not None) == packs
-    tile = prepared.meet(torch.arange(matrix.n_rows), dense=False)
-    total = partial(tile.total, others=slice(0, matrix.n_rows))
-    sums = Sums(total, prepared.sizes, prepared.sizes[:, None], prepared, tile.shift)
-    values, rated = prepared.matrix.dense().double(), matrix.pattern().dense().double()
-    for power, own, other in zip((1, 2), sums.x_and_xx(), sums.y_and_yy(), strict=True):
-        assert torch.equal(own.double(), rated @ (values**power).T) and torch.equal(other, own.T)

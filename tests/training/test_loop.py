@@ -45,7 +45,7 @@ def test_a_resumed_run_ends_where_an_uninterrupted_one_does(method, tiny_bert, s
     resumed = model.fit(SMALL).state
     assert 0 < steps["done"] < 0.7 * total
     assert resumed["training"] == whole["training"]
-    assert all(resumed[name].equal(whole[name]) for name in whole if name.startswith("network."))
+    assert all(resumed["network"][name].equal(tensor) for name, tensor in whole["network"].items())
     assert not list(tmp_path.rglob("*.ckpt"))
 
 
@@ -61,8 +61,14 @@ def test_other_data_or_settings_never_resume(steps):
 
 def test_the_best_checkpoint_is_kept():
     model = peerage.MF(regularization=1e-3, validation=0.3, epochs=20).fit(SMALL)
-    losses, held = pd.DataFrame(model.state["training"]), hold_out(model.ratings, 0.3, 0)[1]
-    kept = (model.fitted.predictor.predict(held.users, held.items).values - held.values).square()
+    losses, validation = (
+        pd.DataFrame(model.state["training"]),
+        hold_out(model.ratings, 0.3, 0, keep_everyone=True)[1],
+    )
+    kept = (
+        model.fitted.predictor.predict(validation.users, validation.items).values
+        - validation.values
+    ).square()
     assert kept.mean().item() == pytest.approx(losses["validation_loss"][1:].min(), rel=1e-5)
     assert kept.mean() < 0.95 * losses["validation_loss"].iloc[-1]
 

@@ -17,9 +17,10 @@ HEADINGS = {
     "precision": "precision",
     "recall": "recall",
     "f1": "F1",
-    "ndcg_at_10": "nDCG@10",
+    "ndcg_at_10": "nDCG@10 (ranker)",
     "fit_seconds": "fit s",
     "predict_seconds": "predict s",
+    "rank_seconds": "rank s",
 }
 
 
@@ -55,12 +56,17 @@ def print_scores(labels: Sequence[str], rows: Sequence[Mapping[str, Any]], title
     """Each row's labels, then whichever of the headline scores the rows have."""
     names = [name for name in HEADINGS if any(_is_number(row.get(name)) for row in rows)]
     cells = (
-        [*(row[label] for label in labels), *(_figure(name, row.get(name)) for name in names)]
-        for row in rows
+        [*(row[label] for label in labels), *(_score(row, name) for name in names)] for row in rows
     )
     shared = " (shared)" * any(row.get("runs_sharing_time", 1) > 1 for row in rows)
     headings = (HEADINGS[name] + shared * name.endswith("seconds") for name in names)
     print_table([*labels, *headings], cells, title)
+
+
+def _score(row: Mapping[str, Any], name: str) -> str:
+    """A list's figure is as much its ranker's as its method's, so it names the ranker."""
+    figure = _figure(name, row.get(name))
+    return f"{figure} ({row['ranker'] or 'none'})" if figure and name == "ndcg_at_10" else figure
 
 
 def _is_number(value: Any) -> bool:

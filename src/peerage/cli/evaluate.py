@@ -37,13 +37,14 @@ def main(arguments: Sequence[str]) -> None:
 
     folders = [options.runs] if as_path(options.runs).exists() else split_list(options.runs)
     summary = summarize([as_path(folder) for folder in folders])
-    for runs in summary.comparable(options.metric):
+    tables = [(runs, "") for runs in summary.comparable(options.metric)]
+    tables += [(runs, ", by lists") for runs in summary.with_rankers(options.metric)]
+    for runs, order in tables:
         rows = [run.metrics | {"method": run.label, "run": run.folder} for run in runs[:SHOWN_RUNS]]
         more = f": the best {len(rows)} of {len(runs)} runs" * (len(runs) > len(rows))
-        print_scores(["method", "run"], rows, f"\n{runs[0].conditions}{more}")
-    for run in summary.runs:
-        if options.metric not in run.metrics:
-            log.warning("No test ratings: %s", run.folder)
+        print_scores(["method", "run"], rows, f"\n{runs[0].conditions}{order}{more}")
+    for run in summary.untested(options.metric):
+        log.warning("No test ratings: %s", run.folder)
     for folder in summary.unfinished:
         log.warning("Unfinished: %s", folder)
     if options.out:

@@ -24,8 +24,12 @@ def main(arguments: Sequence[str]) -> None:
 
     from peerage.cli.display import print_frame
 
-    answer, name = model.predict(*pair).iloc[0], model.title(options.item)
-    title = f"User {options.user}, {name}: {answer['prediction']:.4f} ({answer['source']})"
+    title = f"User {options.user}, {model.title(options.item)}"
+    if not model.method.predicts_ratings:
+        options.deliver(model.because(*pair), f"{title}: the items that add most to its score")
+        return
+    answer = model.predict(*pair).iloc[0]
+    title += f": {answer['prediction']:.4f} ({answer['source']})"
     options.deliver(model.explain(*pair), title)
     if len(reasons := model.because(*pair)):
-        print_frame(reasons, '\nThe user\'s own items that add most to "would try"')
+        print_frame(reasons, "\nThe user's own items that add most to the ranker's score")

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +12,6 @@ from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 from pydantic import InstanceOf, PositiveInt
 
-import peerage
 from peerage.cli.display import print_scores, print_table
 from peerage.cli.sweeps import folder_in_sweep
 from peerage.core.errors import MissingSideData
@@ -21,11 +21,11 @@ from peerage.data.datasets import Dataset
 from peerage.data.splits import Split
 from peerage.evaluation.details import watching_memory
 from peerage.evaluation.protocol import Evaluation, evaluate
-from peerage.evaluation.ranking import SAMPLED_USERS
 from peerage.evaluation.records import Run
 from peerage.evaluation.runs import require_writable, write_run
 from peerage.methods import method_name
 from peerage.methods.base import Method
+from peerage.model.list_quality import SAMPLED_USERS
 from peerage.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Job(Runtime):
     """The top level of the config."""
 
     method: InstanceOf[Method]
+    ranker: InstanceOf[Method] | None
     dataset: InstanceOf[Dataset]
     split: InstanceOf[Split]
     tune: dict[str, Any] | Literal["usual"]
@@ -53,9 +54,10 @@ class Job(Runtime):
 
 
 def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | None:
-    """Returns the MAE, for Hydra's optimising sweepers. A sweep keeps an equal, finished run."""
+    """Returns the loss, for Hydra's optimising sweepers. A sweep keeps an equal, finished run."""
     job = Job(**{"distributed": launched()} | _build(OmegaConf.to_container(config, resolve=True)))
-    model = Model(job.method, tune=job.tune, **job.model_dump(include=set(Runtime.model_fields)))
+    runtime = job.model_dump(include=set(Runtime.model_fields))
+    model = Model(job.method, ranker=job.ranker, tune=job.tune, **runtime)
     text = OmegaConf.to_yaml(config, resolve=True)
     if sweeping and (found := folder_in_sweep(folder, text)) != folder:
         _remove_if_empty(folder)
@@ -67,12 +69,12 @@ def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | 
     rated = [ratings, *job.split.outside(ratings, job.dataset.reader())]
     require_writable(folder, [key for part in rated for key in part.inputs])
     digests = [part.digest() for part in rated]
-    inputs = [text, peerage.__version__, ratings.side_digest(), *digests]
+    inputs = [text, version("peerage"), ratings.side_digest(), *digests]
     key = hashlib.sha256(" ".join(inputs).encode()).hexdigest()[:16]
     earlier = Run.read(folder) if sweeping else None
-    if job.agreed(earlier is not None and earlier.details.get("key") == key):
+    if job.broadcast(earlier is not None and earlier.details.get("key") == key):
         log.info("Already finished: %s", _short(folder))
-        return earlier.metrics.get("mae") if earlier else None
+        return _loss(earlier.metrics) if earlier else None
     log.info("Read %s: %s", job.dataset.title, ratings.summary())
     log.info("  %s", "; ".join(ratings.notes))
 
@@ -98,10 +100,15 @@ def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | 
             model.fit(ratings)
         for part in rated:
             model.withhold(part)
-    if job.leads:
+    if job.is_rank_zero:
         write_run(folder, evaluation, description, text, model if job.save else None)
         log.info("Wrote %s", _short(folder))
-    return evaluation.means.get("mae")
+    return _loss(evaluation.means)
+
+
+def _loss(metrics: dict[str, Any]) -> float | None:
+    """The MAE or, from a method that only ranks, minus the nDCG."""
+    return metrics.get("mae", -metrics["ndcg_at_10"] if "ndcg_at_10" in metrics else None)
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -123,9 +130,14 @@ def _build(node: Any) -> Any:
 
 
 def _describe(job: Job, ratings: int, data_digest: str, split_digest: str) -> dict[str, Any]:
+    ranker = job.method if job.method.ranks_items else job.ranker
     return {
         "method": method_name(type(job.method)),
         "settings": job.method.model_dump(mode="json"),
+        "ranker": None if ranker is None else method_name(type(ranker)),
+        "ranker_settings": {}
+        if ranker is None or ranker is job.method
+        else ranker.model_dump(mode="json"),
         "dataset": job.dataset.title,
         "ratings": ratings,
         "data_digest": data_digest,
@@ -144,13 +156,18 @@ def _show(evaluation: Evaluation, description: dict[str, Any]) -> None:
     ]
     if len(rows) > 1:
         rows.append({"fold": "mean", **evaluation.means})
+    rows = [row | {"ranker": description["ranker"]} for row in rows]
     title = "\n{method} on {dataset}, split={split}, {device}".format(**description)
     print_scores(["fold"] * (len(rows) > 1), rows, title)
     for number, choice in enumerate(evaluation.chosen):
         print(f"Fold {number} chose", *(f"{name}={value}" for name, value in choice.items()))
     means = evaluation.means
     if "ranked_users" in means:
-        orders = {"default": "", "would try alone": "would_try_", "most popular": "popular_"}
+        method, ranker = description["method"], description["ranker"]
+        orders = {f"{method}, by predicted rating" if ranker is None else method: ""}
+        if "ranker_ndcg_at_10" in means:
+            orders = {f"{method} on {ranker}'s candidates": "", f"{ranker} alone": "ranker_"}
+        orders = {**orders, "most popular": "popular_"}
         names = ("ndcg", "precision", "recall", "coverage")
         lists = (
             [order, *(f"{means[f'{prefix}{name}_at_10']:.4f}" for name in names)]

@@ -30,7 +30,7 @@ class ModelOptions(Settings):
     def open(self, *inputs: str | None) -> "Model":
         """Load the model, and check that `out` can be written and harms no file of the user's."""
         from peerage.data.io.writing import require_table_path
-        from peerage.model.classes import load
+        from peerage.estimators import load
 
         model = load(self.model, device=self.device, memory_gb=self.memory_gb)
         if self.out:

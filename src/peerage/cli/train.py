@@ -11,7 +11,6 @@ from contextlib import redirect_stdout
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -54,14 +53,16 @@ def main(arguments: Sequence[str]) -> None:
 
 def _launch(arguments: Sequence[str]) -> None:
     # Hydra reads sys.argv, and prints its own tracebacks unless it is told to raise.
-    command_line = patch.object(sys, "argv", ["peerage train", *protect(arguments)])
+    command_line, sys.argv = sys.argv, ["peerage train", *protect(arguments)]
+    os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
-        with command_line, patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-            hydra.main(str(CONF), "train", version_base="1.3")(_job)()
+        hydra.main(str(CONF), "train", version_base="1.3")(_job)()
     except (HydraException, OmegaConfBaseException) as error:
         raise PeerageError(_plainly(error)) from None
     except Refusal as refusal:
         raise PeerageError(str(refusal)) from None
+    finally:
+        sys.argv = command_line
 
 
 def _job(config: DictConfig) -> float | None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_CEILING, Context
 from functools import cache, cached_property
@@ -46,11 +47,11 @@ class Runtime(Settings):
         name = str(device)
         if name == "auto":
             return "cuda" if torch.cuda.is_available() and _card_runs_kernels() else "cpu"
-        cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        cards = card_names()
         if name.startswith("cuda") and not cards:
             raise ValueError("PyTorch finds no CUDA GPU here; use device=cpu")
-        if name not in ("cpu", "cuda", *cards):
-            raise ValueError(f"should be one of {', '.join(['auto', 'cpu', 'cuda', *cards])}")
+        if name not in ("cpu", *cards):
+            raise ValueError(f"should be one of {', '.join(['auto', 'cpu', *cards])}")
         return name
 
     @field_validator("device")
@@ -86,20 +87,26 @@ class Runtime(Settings):
             return torch.from_numpy(np.empty(shape, kind)).fill_(value)
         return torch.full(shape, value, device=self.device)
 
-    def shared_out(self, rows: Tensor, work: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
+    def map_sharded(self, rows: Tensor, work: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
         """`work` on all the positions of `rows` (P,), each rank doing those of some rows."""
         if self.distributed:
             return ranks.over_ranks(rows, work)
         return list(work(torch.arange(len(rows), device=rows.device)))
 
-    def agreed(self, value: ranks.Value) -> ranks.Value:
+    def broadcast(self, value: ranks.Value) -> ranks.Value:
         """What the first rank found, such as whether a file exists."""
         return ranks.from_first(value) if self.distributed else value
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         """Whether this process keeps the files that its ranks share."""
         return not self.distributed or ranks.is_first()
+
+    def clock(self) -> float:
+        """Seconds, read once the device has finished its work."""
+        if self.device.startswith("cuda"):
+            torch.cuda.synchronize(self.device)
+        return time.perf_counter()
 
     def generator(self) -> torch.Generator:
         """A fresh stream of random numbers on the device."""
@@ -122,6 +129,11 @@ class Runtime(Settings):
         return max(1, int(limit / max(bytes_each, 1)))
 
 
+def card_names() -> list[str]:
+    numbered = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return ["cuda", *numbered] if numbered else []
+
+
 @cache
 def _card_runs_kernels() -> bool:
     """`is_available` is true even of a card that this build of PyTorch has no code for."""
@@ -142,6 +154,16 @@ def spans(total: int, size: int, start: int = 0) -> list[slice]:
     [slice(0, 3, None), slice(3, 5, None)]
     """
     return [slice(first, min(first + size, total)) for first in range(start, total, size)]
+
+
+def evenly_spaced(indices: Tensor, count: int) -> Tensor:
+    """At most `count` of the indices, evenly spaced.
+
+    >>> evenly_spaced(torch.arange(10), 4)
+    tensor([0, 2, 5, 7])
+    """
+    count = min(count, len(indices))
+    return indices[torch.arange(count, device=indices.device) * len(indices) // max(count, 1)]
 
 
 def progress_bar(

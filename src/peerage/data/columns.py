@@ -15,7 +15,7 @@ from peerage.data.names import TITLES, USUAL_NAMES, is_other_id, is_usual, plain
 from peerage.data.values import NOT_RATED, as_numbers
 
 # A name, a position from 0, None to work it out, or False for "there is none".
-Choice = str | int | bool | None
+ColumnChoice = str | int | bool | None
 
 MOST_NAMES_TRIED = 200
 
@@ -24,7 +24,7 @@ MOST_NAMES_TRIED = 200
 class Roles:
     """The columns that a table should have. Only the timestamp may be absent."""
 
-    chosen: Mapping[str, Choice]
+    chosen: Mapping[str, ColumnChoice]
     known: Mapping[str, str] = field(default_factory=dict)  # Their names in the training data.
 
     @property

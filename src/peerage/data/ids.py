@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -147,20 +147,28 @@ class IdIndex:
     texts: pd.Index
     id_type: IdType | None = None  # None for text, as every file has.
 
+    @classmethod
+    def of(cls, ids: pd.Index) -> Self:
+        """From ids of any type, in their order."""
+        return cls(pd.Index([cell_text(each) for each in ids], dtype=object))
+
     @cached_property
     def labels(self) -> pd.Index:
         """The ids as results show them."""
         return self.id_type.restore(self.texts) if self.id_type else self.texts.astype(str)
 
-    def find(self, texts: Sequence[str] | pd.Index) -> np.ndarray:
+    def find(self, texts: Iterable[str]) -> np.ndarray:
         """The index of each text, or -1."""
-        places = self.texts.get_indexer(pd.Index(texts, dtype=object))
-        if len(missed := np.flatnonzero(places < 0)):
-            spelt = [_required(texts[position]) for position in missed.tolist()]
-            found = self.texts.get_indexer(pd.Index(spelt, dtype=object))
-            others = [self._other_spellings.get(text, -1) for text in spelt]
-            places[missed] = np.where(found >= 0, found, others)
-        return places
+        known = self._places
+        places = [known[t] if t in known else known.get(_required(t), -1) for t in texts]
+        return np.array(places, dtype=np.int64)
+
+    def appended(self, texts: pd.Index) -> tuple[pd.Index, np.ndarray]:
+        """These ids and then the new ones of the distinct `texts`; and each text's index."""
+        places = self.find(texts)
+        new = places < 0
+        places[new] = len(self.texts) + np.arange(new.sum())
+        return self.texts.append(texts[new]).astype(object), places
 
     def labels_of(self, texts: Sequence[str], places: np.ndarray) -> pd.Index:
         """Like `labels[places]`, but with the unknown ids too."""
@@ -174,10 +182,12 @@ class IdIndex:
         return IdIndex(pd.Index(shown, dtype=object), self.id_type).labels
 
     @cached_property
-    def _other_spellings(self) -> dict[str | None, int]:
-        """A saved model may hold ids such as 10.0, as they were typed."""
-        spelt = zip(self.texts, map(canonical, self.texts), strict=True)
-        return {one: place for place, (own, one) in enumerate(spelt) if one != own}
+    def _places(self) -> dict[str | None, int]:
+        """Unlike pandas' own lookup, a dict is safe to share among threads."""
+        places: dict[str | None, int] = {text: n for n, text in enumerate(self.texts.tolist())}
+        # A saved model may hold ids such as 10.0, as they were typed.
+        others = {canonical(text): n for text, n in places.items() if text and not text.isalnum()}
+        return others | places
 
 
 def _required(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 
 _PEOPLE = "user customer member reviewer reader client account person visitor rater"
 _THINGS = (
-    "item movie product film book joke song track anime game article business recipe place hotel "
+    "item movie product film book joke song track anime game article business config place hotel "
     "restaurant course beer wine app video"
 )
 

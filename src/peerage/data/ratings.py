@@ -1,7 +1,8 @@
-"""`Ratings`: ids, index tensors, the scale, and what is known of the items."""
+"""`Ratings`: one rating for each pair of an event log, its scale, and the items' side data."""
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,9 +15,11 @@ from torch import Tensor
 
 from peerage.core.errors import PeerageError
 from peerage.core.files import tensor_digest
+from peerage.core.sparse import SparseRows
+from peerage.data.events import EventLog
 from peerage.data.ids import IdIndex, IdType
 from peerage.data.io.packing import Paths
-from peerage.data.reading import Entries, Reader
+from peerage.data.reading import Reader
 from peerage.data.repeats import sorted_pairs, with_missing_times_first
 
 TENSORS = ("users", "items", "values", "timestamps")
@@ -45,6 +48,9 @@ class Ratings:
     id_types: Mapping[str, IdType] = field(default_factory=dict)  # By role; a file has none.
     column_names: Mapping[str, str] = field(default_factory=dict)  # By role.
     inputs: tuple[str, ...] = ()  # The `input_key` of each file that was read.
+    # The events that no rating equals: those of repeated pairs, and those with no rating.
+    other_events: EventLog | None = None
+    name: str | None = None  # Of a named set.
 
     @classmethod
     def from_frame(cls, frame: Any, **options: Any) -> Self:
@@ -71,42 +77,45 @@ class Ratings:
 
     @classmethod
     def read(cls, source: Any, reader: Reader) -> Self:
-        return cls.from_entries(reader.read(source), reader.scale).learnable()
+        return cls.from_events(reader.read(source), reader.scale).learnable()
 
     @classmethod
-    def from_entries(cls, entries: Entries, scale: tuple[float, float] | None = None) -> Self:
+    def from_events(cls, log: EventLog, scale: tuple[float, float] | None = None) -> Self:
         """Drop empty ratings, sort, and resolve repeats: the latest counts, or else their mean."""
-        rated = ~np.isnan(entries.values)
+        rated = ~np.isnan(log.ratings)
         if not (count := int(np.count_nonzero(rated))):
-            raise PeerageError(f"{entries.origin} holds no ratings")
+            raise PeerageError(f"{log.origin} holds no ratings")
         rows = slice(None) if count == len(rated) else rated
-        times = None if entries.timestamps is None else entries.timestamps[rows]
-        users, items, values, times = sorted_pairs(
-            entries.users[rows], entries.items[rows], entries.values[rows], times
+        times = None if log.timestamps is None else log.timestamps[rows]
+        users, items, values, times, others = sorted_pairs(
+            log.users[rows], log.items[rows], log.ratings[rows], times
         )
+        if count < len(rated):
+            others = np.concatenate([np.flatnonzero(rated)[others], np.flatnonzero(~rated)])
         untimed = 0 if times is None else int(np.count_nonzero(np.isnan(times)))
         if times is not None and untimed:
             times = with_missing_times_first(users, times)
         repeats = count - len(users)
         rule = "their mean" if times is None else "the latest"
         notes = (
-            *entries.notes,
+            *log.notes,
             f"{repeats:,} repeats resolved" + f" ({rule} counts)" * (repeats > 0),
             f"{len(rated) - count:,} empty ratings",
             *[f"{untimed:,} ratings with no time count as their user's earliest"] * (untimed > 0),
         )
         return cls(
-            entries.user_ids,
-            entries.item_ids,
+            log.user_ids,
+            log.item_ids,
             torch.from_numpy(users),
             torch.from_numpy(items),
             torch.from_numpy(values),
             None if times is None else torch.from_numpy(times),
             scale,
             notes=notes,
-            id_types=entries.id_types,
-            column_names=entries.column_names,
-            inputs=entries.inputs,
+            id_types=log.id_types,
+            column_names=log.column_names,
+            inputs=log.inputs,
+            other_events=log.take(np.sort(others)) if len(others) else None,
         )
 
     def as_if_from_a_file(self) -> Self:
@@ -149,6 +158,28 @@ class Ratings:
         return IdIndex(self.item_ids, self.id_types.get("item"))
 
     @cached_property
+    def by_user(self) -> SparseRows:
+        """The users x items matrix. It shares these tensors."""
+        return SparseRows(self.users, self.items, self.values, self.n_users, self.n_items)
+
+    @property
+    def events(self) -> EventLog:
+        """The log that these ratings are a view of."""
+        log, others = self._as_events(), self.other_events
+        if others is None:
+            return log
+        repeats = others.take(~np.isnan(others.ratings))
+        return log.take(~np.isin(self._cells(log), self._cells(repeats))).append(others)
+
+    def _as_events(self) -> EventLog:
+        arrays = (tensor.cpu().numpy() for tensor in self.tensors().values())
+        names = {"id_types": self.id_types, "column_names": self.column_names}
+        return EventLog(self.user_ids, self.item_ids, *arrays, inputs=self.inputs, **names)  # type: ignore[arg-type, misc]
+
+    def _cells(self, log: EventLog) -> np.ndarray:
+        return log.users.astype(np.int64) * self.n_items + log.items
+
+    @cached_property
     def counts(self) -> tuple[Tensor, Tensor]:
         """How many ratings each user and each item has. (U,), (I,)."""
         return (
@@ -161,6 +192,10 @@ class Ratings:
         """As declared, or else the span of these very ratings, so a split leaks nothing."""
         return self.declared_scale or (self.values.min().item(), self.values.max().item())
 
+    @cached_property
+    def latest_time(self) -> float:
+        return math.nan if self.timestamps is None else self.timestamps.max().item()
+
     @property
     def relevant(self) -> float:
         """The lowest rating that counts as liked."""
@@ -170,9 +205,33 @@ class Ratings:
         return low + RELEVANT_SHARE * (high - low)
 
     def select(self, mask: Tensor) -> Self:
-        """The marked ratings, under the same ids. (N,) bool."""
+        """The marked ratings, with the events of those pairs alone, under the same ids. (N,)."""
         chosen = mask.to(self.values.device).nonzero().squeeze(1)
-        return replace(self, **{name: t[chosen] for name, t in self.tensors().items()})  # type: ignore[arg-type]
+        part = replace(self, **{name: t[chosen] for name, t in self.tensors().items()})  # type: ignore[arg-type]
+        if (others := self.other_events) is not None and len(part):
+            cells, wanted = self._cells(part._as_events()), self._cells(others)
+            found = cells[cells.searchsorted(wanted).clip(max=len(cells) - 1)]
+            return replace(part, other_events=others.take(found == wanted))
+        return replace(part, other_events=None)
+
+    def reindexed(self, user_ids: pd.Index, item_ids: pd.Index) -> Self:
+        """Under other ids, which hold all that have ratings, and keep them in the same order."""
+        users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
+        table, reviews, others = self.item_table, self.reviews, self.other_events
+        if table is not None:
+            table = table.set_axis(self.item_ids).reindex(item_ids, fill_value="")
+        if reviews is not None:
+            reviews = reviews.assign(item=items[reviews["item"]])
+        return replace(
+            self,
+            user_ids=user_ids,
+            item_ids=item_ids,
+            users=torch.from_numpy(users).to(self.users.device)[self.users],
+            items=torch.from_numpy(items).to(self.items.device)[self.items],
+            item_table=None if table is None else table.reset_index(drop=True),
+            reviews=None if reviews is None else reviews[reviews["item"] >= 0],
+            other_events=None if others is None else others.reindexed(user_ids, item_ids),
+        )
 
     def well_rated(self, least: int) -> Self:
         """Without the users and items that have fewer than `least` ratings, counted once."""
@@ -182,21 +241,9 @@ class Ratings:
         kept = self.select(users[self.users] & items[self.items])
         if len(kept) == 0:
             raise PeerageError(f"dataset.min_ratings={least} leaves none of {len(self):,} ratings")
-        moved, table, reviews = items.cumsum(0) - 1, self.item_table, self.reviews
-        if reviews is not None:
-            reviews = reviews[items.numpy()[reviews["item"]]]
-            reviews = reviews.assign(item=moved.numpy()[reviews["item"]])
+        kept = kept.reindexed(self.user_ids[users.numpy()], self.item_ids[items.numpy()])
         note = f"{len(self) - len(kept):,} ratings left out by min_ratings={least}"
-        return replace(
-            kept,
-            user_ids=self.user_ids[users.numpy()],
-            item_ids=self.item_ids[items.numpy()],
-            users=(users.cumsum(0) - 1)[kept.users],
-            items=moved[kept.items],
-            item_table=None if table is None else table[items.numpy()].reset_index(drop=True),
-            reviews=reviews,
-            notes=(*self.notes, note),
-        )
+        return replace(kept, notes=(*self.notes, note))
 
     def locate(self, other: "Ratings") -> tuple[Tensor, Tensor]:
         """The other's pairs in our index, with -1 for an id that we lack. (M,), (M,)."""
@@ -212,15 +259,7 @@ class Ratings:
 
     def to_frame(self) -> pd.DataFrame:
         """A row per rating: user, item, rating and, where known, timestamp."""
-        arrays = {name: tensor.cpu().numpy() for name, tensor in self.tensors().items()}
-        frame = pd.DataFrame(
-            {
-                "user": self.user_index.labels[arrays["users"]],
-                "item": self.item_index.labels[arrays["items"]],
-                "rating": arrays["values"],
-            }
-        )
-        return frame if self.timestamps is None else frame.assign(timestamp=arrays["timestamps"])
+        return self._as_events().to_frame()
 
     def digest(self) -> str:
         """Equal for equal ids, ratings and times, whatever file they came from."""
@@ -236,3 +275,8 @@ class Ratings:
 def read_ratings(path: Paths, **options: Any) -> Ratings:
     """Read a file, a folder, a pattern or a list of files. See `Reader` for the options."""
     return Ratings.read(path, Reader(**options))
+
+
+def read_events(source: Any, **options: Any) -> EventLog:
+    """Read files or a frame, and keep every row. The options are those of `read_ratings`."""
+    return Reader(**options).read(source)

@@ -1,8 +1,8 @@
-"""From a table of raw cells to checked entries: who gave what which rating, and when."""
+"""From a table of raw cells to checked events: who gave what which rating, and when."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +11,8 @@ from pandas.api.types import is_numeric_dtype
 from pydantic import StrictBool, StrictInt, StrictStr, field_validator
 
 from peerage.core.errors import PeerageError
-from peerage.data.columns import Choice, Roles
+from peerage.data.columns import ColumnChoice, Roles
+from peerage.data.events import EventLog
 from peerage.data.ids import IdType, parse_ids
 from peerage.data.io.formats import FileOptions, open_table
 from peerage.data.io.frames import is_frame, to_pandas
@@ -25,23 +26,6 @@ from peerage.data.wide import WideHeader, looks_wide, melt, with_row_ids_first
 Column = StrictInt | StrictStr | None
 
 ID_ROLES = ("user", "item")
-
-
-@dataclass(frozen=True)
-class Entries:
-    """One entry per input row or cell, repeats included. An empty rating or time is NaN."""
-
-    user_ids: pd.Index
-    item_ids: pd.Index
-    users: np.ndarray
-    items: np.ndarray
-    values: np.ndarray
-    timestamps: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
-    id_types: Mapping[str, IdType] = field(default_factory=dict)
-    column_names: Mapping[str, str] = field(default_factory=dict)
-    inputs: tuple[str, ...] = ()
-    origin: str = "the table"
 
 
 class Reader(FileOptions):
@@ -74,28 +58,28 @@ class Reader(FileOptions):
         listed = unrated if isinstance(unrated, list | tuple) else [unrated]
         return None if unrated is None else [as_number(value) for value in listed]
 
-    def read(self, source: Any, known: Mapping[str, str] | None = None) -> Entries:
+    def read(self, source: Any, known: Mapping[str, str] | None = None) -> EventLog:
         """Read files or a frame. `known` has the names that the columns have elsewhere."""
         if self.layout == "long":
             roles = self.roles(known)
-            return self.entries(open_table(source, roles, self, "the table"), roles)
+            return self.events(open_table(source, roles, self, "the table"), roles)
         by_row, by_column = ID_ROLES if self.layout == "wide" else ID_ROLES[::-1]
         if is_frame(source):
             frame = to_pandas(source)
             table = Table.from_frame(with_row_ids_first(frame, by_row, getattr(self, by_row)))
-            entries = self._wide(table, by_row, by_column)
+            log = self._wide(table, by_row, by_column)
             ids = frame.columns.get_level_values(-1).to_series()
             ids = ids[ids.map(cell_text).isin((table.names or [""])[1:])] if table.names else ids
-            types = {**entries.id_types, by_column: IdType.of(ids.infer_objects())}
-            return replace(entries, id_types=types)
+            types = {**log.id_types, by_column: IdType.of(ids.infer_objects())}
+            return replace(log, id_types=types)
         return self._wide(open_table(source, WideHeader(), self, ""), by_row, by_column)
 
     def roles(self, known: Mapping[str, str] | None = None) -> Roles:
         names = (*ID_ROLES, "rating", "timestamp")
-        chosen: dict[str, Choice] = {role: getattr(self, role) for role in names}
+        chosen: dict[str, ColumnChoice] = {role: getattr(self, role) for role in names}
         return Roles(chosen, known or {})
 
-    def entries(self, table: Table, roles: Roles) -> Entries:
+    def events(self, table: Table, roles: Roles) -> EventLog:
         """Read a long table: one with a row for each rating."""
         _require_rows(table)
         try:
@@ -111,7 +95,7 @@ class Reader(FileOptions):
                 "(wide_items for a row per item)"
             ) from None
 
-    def _long(self, table: Table, columns: Mapping[str, int]) -> Entries:
+    def _long(self, table: Table, columns: Mapping[str, int]) -> EventLog:
         _require_rows(table)
         # Arrow and NumPy release the interpreter's lock, so the columns are parsed side by side.
         with ThreadPoolExecutor() as pool:
@@ -122,7 +106,7 @@ class Reader(FileOptions):
         used = ", ".join(f"{role}={table.label(column)}" for role, column in columns.items())
         used += "" if clock is None else f" with {table.label(clock)}"
         typed = () if table.inputs else ID_ROLES
-        return Entries(
+        return EventLog(
             user_ids,
             item_ids,
             users,
@@ -136,7 +120,7 @@ class Reader(FileOptions):
             table.origin,
         )
 
-    def _wide(self, table: Table, by_row: str, by_column: str) -> Entries:
+    def _wide(self, table: Table, by_row: str, by_column: str) -> EventLog:
         _require_rows(table)
         last = np.arange(len(table.cells)) == len(table.cells) - 1
         totals = last & bool(TOTAL.fullmatch(cell_text(table.cells.iat[-1, 0])))
@@ -146,7 +130,7 @@ class Reader(FileOptions):
         (rows, row_ids), (columns, column_ids) = (parse_ids(side, 0) for side in melted[:2])
         ids = {by_row: row_ids, by_column: column_ids}
         places = {by_row: rows[rated % len(rows)], by_column: columns[rated // len(rows)]}
-        return Entries(
+        return EventLog(
             ids["user"],
             ids["item"],
             places["user"],

@@ -1,16 +1,26 @@
-"""Sort entries by user and item, and make one rating of each pair's repeats."""
+"""Sort events by user and item, and make one rating of each pair's repeats."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
 Times = np.ndarray | None
 
 
+class SortedPairs(NamedTuple):
+    users: np.ndarray
+    items: np.ndarray
+    values: np.ndarray
+    times: Times
+    repeated: np.ndarray  # The positions of the events whose pair has several.
+
+
 def sorted_pairs(
     users: np.ndarray, items: np.ndarray, values: np.ndarray, times: Times
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, Times]:
-    """One entry for each pair: the mean of those at its latest time. A missing time is earliest."""
+) -> SortedPairs:
+    """One rating for each pair: the mean of those at its latest time. NaN is the earliest time."""
+    order = None
     item_bits, row_bits = int(items.max()).bit_length(), len(items).bit_length()
     pairs = np.left_shift(users, item_bits, dtype=np.int64)
     pairs |= items
@@ -31,17 +41,19 @@ def sorted_pairs(
     else:
         values, times = values.copy(), None if times is None else times.copy()
     again = np.concatenate([[False], pairs[1:] == pairs[:-1]])
-    if again.any():
-        _merge_into_firsts(again, values, times)
+    rows = np.flatnonzero(again | np.roll(again, -1))
+    if len(rows):
+        _merge_into_firsts(rows, again, values, times)
         first = ~again
         pairs, values, times = pairs[first], values[first], None if times is None else times[first]
     users = pairs >> item_bits
     pairs &= (1 << item_bits) - 1
-    return users, pairs, values, times
+    return SortedPairs(users, pairs, values, times, rows if order is None else order[rows])
 
 
-def _merge_into_firsts(again: np.ndarray, values: np.ndarray, times: Times) -> None:
-    rows = np.flatnonzero(again | np.roll(again, -1))
+def _merge_into_firsts(
+    rows: np.ndarray, again: np.ndarray, values: np.ndarray, times: Times
+) -> None:
     starts = np.flatnonzero(~again[rows])
     counted = np.ones(len(rows))
     if times is not None:

@@ -1,6 +1,6 @@
 """What users send to a fitted model: ids, pairs, times, and new people's ratings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import torch
 from pandas.api.types import is_list_like
 
 from peerage.core.errors import PeerageError
-from peerage.data.columns import Choice, Roles
+from peerage.data.columns import ColumnChoice, Roles
 from peerage.data.ids import IdIndex, parse_ids
 from peerage.data.io.formats import FileOptions, open_table
 from peerage.data.io.frames import is_frame
@@ -55,7 +55,7 @@ def locate(ids: Any, index: IdIndex, *, distinct: bool = False) -> Located:
 
 
 def read_ids(
-    source: Any, ratings: Ratings, encoding: str | None = None, **chosen: Choice
+    source: Any, ratings: Ratings, encoding: str | None = None, **chosen: ColumnChoice
 ) -> list[pd.Series | np.ndarray]:
     """The id columns of a table, in its order. `chosen` names the roles, as in `user=None`.
 
@@ -63,11 +63,33 @@ def read_ids(
     """
     roles = Roles(chosen, ratings.column_names)
     table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the table")
+    return _id_columns(table, roles)
+
+
+def _id_columns(table: Table, roles: Roles) -> list[pd.Series | np.ndarray]:
     columns = roles.find(table).values()
     for column in columns:
         parse_ids(table, column)  # Only this can point at a bad cell.
     cells = [table.cells[column] for column in columns]
     return [column.to_numpy(object) for column in cells] if table.inputs else list(cells)
+
+
+def read_candidates(
+    source: Any, ratings: Ratings, encoding: str | None = None
+) -> tuple[Any | None, Any]:
+    """A table's user column, or None if it has none; and its item column."""
+    roles = Roles({"item": None}, ratings.column_names)
+    table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the table")
+    if _has_user_column(table, roles):
+        users, items = _id_columns(table, replace(roles, chosen={"user": None, "item": None}))
+        return users, items
+    return None, _id_columns(table, roles)[0]
+
+
+def _has_user_column(table: Table, roles: Roles) -> bool:
+    if table.names:
+        return any(roles.is_name_of("user", name) for name in table.names)
+    return table.width > len(roles.chosen)
 
 
 def _rows_as_frame(source: Any) -> Any:
@@ -95,19 +117,30 @@ def read_times(times: Any, count: int) -> torch.Tensor:
 
 def read_profiles(source: Any, ratings: Ratings, encoding: str | None = None) -> Ratings:
     """A table of item and rating, or {item: rating}. With a user column, it may hold several."""
+    if isinstance(source, Mapping) and (plain := _plain_profile(source, ratings.scale)):
+        return plain
     if isinstance(source, Mapping | pd.Series):
         source = _items_and_ratings(source)
     roles = Roles({"item": None, "rating": None}, ratings.column_names)
     table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the profile")
     if table.width < 2:
         raise PeerageError(f"{table.origin} needs two columns: item and rating")
-    names: Sequence[str] = table.names or ()
-    if not (any(roles.is_name_of("user", name) for name in names) if names else table.width > 2):
+    if not _has_user_column(table, roles):
         table = replace(table, names=table.names or ["item", "rating"])
         table = table.with_constants(["user"], [NEW_USER])
     low, high = ratings.scale
     reader = Reader(scale=(low, high) if low < high else None)
-    return Ratings.from_entries(reader.entries(table, reader.roles(ratings.column_names)))
+    return Ratings.from_events(reader.events(table, reader.roles(ratings.column_names)))
+
+
+def _plain_profile(profile: Mapping[Any, Any], scale: tuple[float, float]) -> Ratings | None:
+    """Numbers on the scale need none of the reader's checks, which take longer than a list."""
+    values = np.array(list(profile.values()))
+    if values.dtype.kind not in "iuf" or not ((scale[0] <= values) & (values <= scale[1])).all():
+        return None
+    ids = (pd.Index(texts, dtype=object) for texts in ([NEW_USER], list(map(cell_text, profile))))
+    items = torch.arange(len(values), device="cpu")
+    return Ratings(*ids, torch.zeros_like(items), items, torch.from_numpy(values).float())  # type: ignore[call-arg]
 
 
 def _items_and_ratings(profile: Mapping[Any, float] | pd.Series) -> pd.DataFrame:

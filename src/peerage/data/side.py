@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from peerage.core.errors import PeerageError
 from peerage.data.columns import Roles
@@ -41,15 +40,11 @@ def with_items(ratings: Ratings, source: Any) -> Ratings:
     key, codes, ids = _item_column(table, ratings)
     text = _one_row_each(table, key, ids[codes])
     item_ids = ratings.item_ids.union(ids).sort_values()
-    moved = item_ids.get_indexer(ratings.item_ids)
-    reviews, rated = ratings.reviews, ratings.item_ids[ratings.counts[1].cpu().numpy() > 0]
+    rated = ratings.item_ids[ratings.counts[1].cpu().numpy() > 0]
     note = f"{rated.isin(ids).sum():,} of {len(rated):,} rated items are in the item table"
     return replace(
-        ratings,
-        item_ids=item_ids,
-        items=torch.from_numpy(moved).to(ratings.items.device)[ratings.items],
+        ratings.reindexed(ratings.user_ids, item_ids),
         item_table=text.reindex(item_ids, fill_value="").reset_index(drop=True),
-        reviews=None if reviews is None else reviews.assign(item=moved[reviews["item"]]),
         notes=(*(each for each in ratings.notes if "in the item table" not in each), note),
         inputs=(*ratings.inputs, *table.inputs),
     )

@@ -30,12 +30,20 @@ def random_mask(count: int, chosen: int, generator: torch.Generator) -> Tensor:
     return torch.randperm(count, generator=generator, device=generator.device) < chosen
 
 
-def hold_out(ratings: Ratings, fraction: float, seed: int) -> tuple[Ratings, Ratings]:
-    """Cut validation ratings from a training part: the rest, and the cut. Alike on any device."""
+def hold_out(
+    ratings: Ratings, fraction: float, seed: int, *, keep_everyone: bool = False
+) -> tuple[Ratings, Ratings]:
+    """Cut validation ratings from a training part: the rest, and the cut. Alike on any device.
+
+    With `keep_everyone`, a user or item that would lose all its ratings loses none.
+    """
     # Shifted so that the cut is not drawn from the same numbers as the test split.
     generator = torch.Generator().manual_seed(seed + 1)
-    held = random_mask(len(ratings), int(fraction * len(ratings)), generator)
-    return ratings.select(~held), ratings.select(held)
+    validation = random_mask(len(ratings), int(fraction * len(ratings)), generator)
+    validation = validation.to(ratings.users.device)
+    for side in (ratings.users, ratings.items) if keep_everyone else ():
+        validation &= side[~validation].bincount(minlength=int(side.max()) + 1)[side] > 0
+    return ratings.select(~validation), ratings.select(validation)
 
 
 class Split(Settings):
@@ -92,7 +100,7 @@ class Given(Split):
         if not self.test:
             raise PeerageError("split=given needs split.test=FILE")
         reader = reader.model_copy(update={"scale": ratings.declared_scale})
-        return [Ratings.from_entries(reader.read(self.test, ratings.column_names))]
+        return [Ratings.from_events(reader.read(self.test, ratings.column_names))]
 
     def _folds(
         self, ratings: Ratings, generator: torch.Generator, reader: Reader
@@ -164,7 +172,9 @@ class LeaveLast(Split):
     n: PositiveInt = 1
 
     def _test_masks(self, ratings: Ratings, generator: torch.Generator) -> Iterator[Tensor]:
-        order = _times(ratings, "split=leave_last").argsort(stable=True)
+        # Shuffling first lets the seed break ties in time.
+        order = torch.randperm(len(ratings), generator=generator, device=generator.device)
+        order = order[_times(ratings, "split=leave_last")[order].argsort(stable=True)]
         order = order[ratings.users[order].argsort(stable=True)]
         counts = ratings.counts[0]
         from_end = counts.cumsum(0)[ratings.users] - order.argsort()

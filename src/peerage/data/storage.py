@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from peerage.core.files import cache_folder, file_digest
 from peerage.core.ownership import is_cache_entry, replacing
+from peerage.data.events import EventLog
 from peerage.data.ids import IdType
 from peerage.data.ratings import Ratings
 
 DAMAGED = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 RATINGS_PARTS = ("ratings.json", "ratings.safetensors")
+EVENT_ARRAYS = ("users", "items", "ratings", "timestamps")
 CACHE_MANIFEST = "parsed.json"
 
 log = logging.getLogger(__name__)
@@ -35,17 +38,25 @@ def ratings_to_parts(ratings: Ratings) -> dict[str, bytes]:
         "id_types": {role: kind.to_json() for role, kind in ratings.id_types.items()},
         "column_names": ratings.column_names,
         "inputs": ratings.inputs,
+        "name": ratings.name,
         **{name: None if t is None else t.to_dict("list") for name, t in tables.items()},
     }
-    contents = json.dumps(description).encode(), save(ratings.to("cpu").tensors())
+    tensors = ratings.to("cpu").tensors()
+    for name in EVENT_ARRAYS if ratings.other_events is not None else ():
+        if (array := getattr(ratings.other_events, name)) is not None:
+            tensors[f"other_events.{name}"] = torch.from_numpy(array)
+    contents = json.dumps(description).encode(), save(tensors)
     return dict(zip(RATINGS_PARTS, contents, strict=True))
 
 
 def ratings_from_parts(parts: Mapping[str, bytes]) -> Ratings:
     saved, tensors = json.loads(parts["ratings.json"]), load(parts["ratings.safetensors"])
+    user_ids, item_ids = (pd.Index(saved[ids], dtype=object) for ids in ("user_ids", "item_ids"))
+    keys = (f"other_events.{name}" for name in EVENT_ARRAYS)
+    events: list[Any] = [tensors[key].numpy() for key in keys if key in tensors]
     return Ratings(
-        pd.Index(saved["user_ids"], dtype=object),
-        pd.Index(saved["item_ids"], dtype=object),
+        user_ids,
+        item_ids,
         tensors["users"],
         tensors["items"],
         tensors["values"],
@@ -58,6 +69,8 @@ def ratings_from_parts(parts: Mapping[str, bytes]) -> Ratings:
         {role: IdType.from_json(kind) for role, kind in saved.get("id_types", {}).items()},
         saved.get("column_names", {}),
         tuple(saved.get("inputs", ())),
+        EventLog(user_ids, item_ids, *events) if events else None,
+        saved.get("name"),
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from peerage.core.errors import PeerageError
-from peerage.data.columns import Choice, chosen_column
+from peerage.data.columns import ColumnChoice, chosen_column
 from peerage.data.io.header import TOTAL, Row
 from peerage.data.io.table import Table, as_text
 from peerage.data.names import is_usual, plain
@@ -37,7 +37,7 @@ class Melted(NamedTuple):
     ratings: Table  # Column by column.
 
 
-def melt(table: Table, role: str, choice: Choice) -> Melted:
+def melt(table: Table, role: str, choice: ColumnChoice) -> Melted:
     """`role` is what a row stands for. Its id is in the first column, unless `choice` names one."""
     names = table.names or [str(column) for column in range(table.width)]
     named = [n for n, name in enumerate(names[:2]) if name and is_usual(role, name)]
@@ -87,7 +87,7 @@ def _one_column(table: Table, cells: pd.Series, place_of: Callable[[int], str]) 
     return replace(table, cells=cells.to_frame(0), names=None, place_of=place_of)
 
 
-def with_row_ids_first(frame: pd.DataFrame, role: str, choice: Choice) -> pd.DataFrame:
+def with_row_ids_first(frame: pd.DataFrame, role: str, choice: ColumnChoice) -> pd.DataFrame:
     """The rows' ids are in the index, as after `pivot`, unless the first column holds them."""
     frame = frame.set_axis(frame.columns.get_level_values(-1), axis=1)
     if frame.empty or (isinstance(choice, str) and choice not in frame.index.names):

@@ -7,7 +7,8 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from peerage.evaluation import accuracy, variety
+from peerage.evaluation import accuracy
+from peerage.methods.experts import metrics
 
 
 class _Gathering(Metric):
@@ -54,24 +55,24 @@ class ItemCoverage(_Gathering):
 
     def __init__(self, weights: Tensor, **options: Any) -> None:
         super().__init__(**options)
-        self.formula = lambda lists: variety.item_coverage(lists, weights.to(lists.device))
+        self.formula = lambda lists: metrics.item_coverage(lists, weights.to(lists.device))
 
 
 class UserCoverage(_Gathering):
     inputs = ("lists",)
-    formula = staticmethod(variety.user_coverage)
+    formula = staticmethod(metrics.user_coverage)
 
 
 class Diversity(_Gathering):
     inputs = ("lists",)
-    formula = staticmethod(variety.diversity)
+    formula = staticmethod(metrics.diversity)
 
 
 class NeighborhoodOverlap(_Gathering):
     inputs = ("groups",)
-    formula = staticmethod(variety.neighborhood_overlap)
+    formula = staticmethod(metrics.neighborhood_overlap)
 
 
 class MeanFeatures(_Gathering):
     inputs = ("features", "groups")
-    formula = staticmethod(variety.mean_features)
+    formula = staticmethod(metrics.mean_features)

@@ -1,7 +1,6 @@
 """Fit on each fold's training part, and score on its test part."""
 
 import hashlib
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -11,25 +10,25 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
 from peerage.data.splits import Fold
 from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
-from peerage.evaluation.details import fold_details, mae_with_weights_picked_on_test
-from peerage.evaluation.ranking import ranking_scores
-from peerage.evaluation.sharing import SharedFit
+from peerage.evaluation.beyond_accuracy import beyond_accuracy
+from peerage.evaluation.details import errors_by_activity, mae_picked_on_test
+from peerage.evaluation.ranking import ranking_metrics
+from peerage.evaluation.sharing import SharedPass
+from peerage.methods.base import Audited
 from peerage.model.fitted import Fitted, Source
 from peerage.model.frames import prediction_frame
 from peerage.model.model import Model, warn_if_mostly_unknown
-from peerage.neighbors.rows import SparseRows
 
-Scores = dict[str, float]
+Metrics = dict[str, float]
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    folds: list[Scores]
+    folds: list[Metrics]
     predictions: pd.DataFrame
     curves: pd.DataFrame  # Each fold's losses during training, for the methods that train.
     details: dict[str, Any]  # For reports.
@@ -37,7 +36,7 @@ class Evaluation:
     split_digest: str  # Equal for runs that trained and tested on the same ratings.
 
     @property
-    def means(self) -> Scores:
+    def means(self) -> Metrics:
         """Each score's mean over the folds that have it."""
         names = dict.fromkeys(name for fold in self.folds for name in fold)
         return {name: fmean(fold[name] for fold in self.folds if name in fold) for name in names}
@@ -48,8 +47,10 @@ class Extras:
     """What to measure beyond accuracy."""
 
     ranking: bool = False  # top-10 lists
-    list_lengths: Sequence[int] = ()  # Chung et al.'s measures of lists and neighbourhoods
-    audit: bool = False  # PGA's error if its weights were picked on the test ratings
+    list_lengths: Sequence[int] = ()  # coverage and diversity, and measures of neighbourhoods
+    audit: bool = (
+        False  # the error if weights were picked on the test ratings, from a method that can
+    )
 
 
 def evaluate(
@@ -60,67 +61,81 @@ def evaluate(
     `shared_k` keeps the test predictions for those values of k for the next calls. It fits
     nothing that could be saved or asked for lists, and leaves the model as it was.
     """
-    wanted, digest = Extras(**extras), hashlib.sha256()
-    scores, frames, curves, details, chosen = [], [], [], [], []
+    wanted, digest, runtime = Extras(**extras), hashlib.sha256(), model.runtime
+    results, frames, curves, details, chosen = [], [], [], [], []
     for number, (train, test) in enumerate(folds):
         fold = train.digest() + (test.digest() if test else "")
         digest.update(fold.encode())
-        started = _clock(model.runtime)
-        shared = SharedFit.of(model.method, train, fold, shared_k, model.runtime)
-        fitted = shared or model.fit(train).fitted
-        scores.append({"fit_seconds": _clock(model.runtime) - started})
-        chosen += [model.chosen] * bool(model.chosen)
-        curves += [{"fold": number, **row} for row in fitted.state.get("training", [])]
-        if (agreement := fitted.state.get("sentiment_agreement")) is not None:
-            scores[-1]["sentiment_agreement"] = agreement
+        started = runtime.clock()
+        shared = SharedPass.of(model.method, train, fold, shared_k, runtime)
+        fitted = shared.fit() if shared else model.fit(train).fitted
+        metrics = {"fit_seconds": runtime.clock() - started}
+        diagnostics = fitted.method.diagnostics(fitted.state)
+        curves += [{"fold": number, **row} for row in diagnostics.losses]
         if test is not None:
-            measured, frame, drawn = _test(fitted, test, wanted)
-            scores[-1] = measured | scores[-1] | (shared.timings if shared else {})
-            frame.insert(0, "fold", number)
-            frames.append(frame)
-            details.append(drawn)
+            drawn = {"density": len(train) / (train.n_users * train.n_items)}
+            details.append(drawn | {"charts": [chart._asdict() for chart in diagnostics.charts]})
+            if fitted.predictor is not None:
+                audited = (
+                    fitted.method if wanted.audit and isinstance(fitted.method, Audited) else None
+                )
+                measured, frame, drawn = _test_ratings(
+                    fitted, test, audited and (shared or audited)
+                )
+                metrics, details[-1] = measured | metrics, details[-1] | drawn
+                frames.append(frame.assign(fold=number)[["fold", *frame]])
+            metrics |= _test_lists(fitted, test, wanted)
+        results.append(metrics | dict(diagnostics.metrics) | (shared.timings if shared else {}))
+        chosen += [model.chosen] * bool(model.chosen)
     predictions = pd.concat(frames or [pd.DataFrame(columns=PREDICTION_COLUMNS)], ignore_index=True)
     split = digest.hexdigest()[:16]
-    return Evaluation(scores, predictions, pd.DataFrame(curves), {"folds": details}, chosen, split)
+    return Evaluation(results, predictions, pd.DataFrame(curves), {"folds": details}, chosen, split)
 
 
-def _test(
-    fitted: Fitted, test: Ratings, wanted: Extras
-) -> tuple[Scores, pd.DataFrame, dict[str, Any]]:
-    started = _clock(fitted.runtime)
+def _test_ratings(
+    fitted: Fitted, test: Ratings, audited: Audited | None
+) -> tuple[Metrics, pd.DataFrame, dict[str, Any]]:
+    started = fitted.runtime.clock()
     times = None if test.timestamps is None else test.timestamps.to(fitted.runtime.device)
-    answers = fitted.answer(*fitted.train.locate(test), times)
-    seconds = _clock(fitted.runtime) - started
+    answers = fitted.predict(*fitted.train.locate(test), times)
+    seconds = fitted.runtime.clock() - started
     warn_if_mostly_unknown(answers.sources)
     values, ratings = answers.values.cpu(), test.values.cpu()
-    scores = _accuracy(fitted.train, test, values, answers.sources.cpu())
+    metrics = _accuracy(fitted.train, test, values, answers.sources.cpu())
     if answers.bounds is not None:
         lower, upper = answers.bounds.cpu()
-        scores["interval_coverage"] = (
-            ((lower <= ratings) & (ratings <= upper)).double().mean().item()
-        )
-        scores["interval_width"] = (upper - lower).double().mean().item()
-    if wanted.ranking:
-        scores |= ranking_scores(fitted, test)
-    if wanted.list_lengths:
-        from peerage.evaluation.character import character
-
-        scores |= character(fitted, wanted.list_lengths)
+        inside = (lower <= ratings) & (ratings <= upper)
+        metrics["interval_coverage"] = inside.double().mean().item()
+        metrics["interval_width"] = (upper - lower).double().mean().item()
     errors = (values - ratings).abs()
-    details = fold_details(fitted, test, errors)
-    if wanted.audit:
-        details["mae_picked_on_test"] = mae_with_weights_picked_on_test(fitted, test, errors)
+    details = errors_by_activity(fitted.train, test, errors)
+    if audited is not None:
+        details["mae_picked_on_test"] = mae_picked_on_test(fitted, audited, test, errors)
     pairs = test.to_frame()
     frame = prediction_frame(pairs["user"], pairs["item"], answers)
     frame.insert(2, "rating", pairs["rating"])
-    return scores | {"predict_seconds": seconds}, frame, details
+    return metrics | {"predict_seconds": seconds}, frame, details
 
 
-def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tensor) -> Scores:
+def _test_lists(fitted: Fitted, test: Ratings, wanted: Extras) -> Metrics:
+    """A method that only ranks is always measured by its lists."""
+    metrics: Metrics = {}
+    if wanted.ranking or fitted.predictor is None:
+        if fitted.ranker is not None and not fitted.method.ranks_items:
+            started = fitted.runtime.clock()
+            fitted.ranker()
+            metrics["rank_seconds"] = fitted.runtime.clock() - started
+        metrics |= ranking_metrics(fitted, test)
+    if wanted.list_lengths:
+        metrics |= beyond_accuracy(fitted, wanted.list_lengths)
+    return metrics
+
+
+def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tensor) -> Metrics:
     train, ratings = train.to("cpu"), test.values.cpu()
     users, _ = train.locate(test)
     known = (users >= 0) & (train.counts[0][users] > 0)
-    means = torch.where(known, SparseRows.by_user(train).means[users], train.values.mean())
+    means = torch.where(known, train.by_user.means[users], train.values.mean())
     above_mean = precision_recall_f1(predictions > means, ratings > means)
     squared = mse(predictions, ratings)
     scores = {
@@ -134,9 +149,3 @@ def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tenso
         "recall_user_mean": above_mean["recall"],
     }
     return {name: score.item() for name, score in scores.items()}
-
-
-def _clock(runtime: Runtime) -> float:
-    if not runtime.on_cpu:
-        torch.cuda.synchronize(runtime.device)
-    return time.perf_counter()

@@ -10,8 +10,18 @@ from typing import Any
 import pandas as pd
 
 from peerage.core.errors import PeerageError
+from peerage.evaluation import migration
 
-REQUIRED = {"method", "settings", "dataset", "data_digest", "split_settings", "split_digest"}
+FORMAT = 2
+REQUIRED = {
+    "format",
+    "method",
+    "settings",
+    "dataset",
+    "data_digest",
+    "split_settings",
+    "split_digest",
+}
 USUAL_SPLIT = {"keep": None, "drop_last_months": 0, "repeats": 1, "test_fraction": 0.2}
 
 
@@ -29,13 +39,20 @@ class Run:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         whole = isinstance(metrics, dict) and metrics.keys() >= REQUIRED
-        return cls(folder, metrics) if whole and (folder / "predictions.parquet").exists() else None
+        if not whole or not (folder / "predictions.parquet").exists():
+            return None
+        return cls(
+            folder, migration.metrics_from_format_1(metrics) if metrics["format"] == 1 else metrics
+        )
 
     @property
     def settings(self) -> dict[str, Any]:
         """With "tuned" for those that each fold chose."""
         tuned = {name: "tuned" for choice in self.metrics.get("chosen", ()) for name in choice}
-        return self.metrics["settings"] | tuned
+        ranker = {
+            f"ranker.{name}": value for name, value in self.metrics["ranker_settings"].items()
+        }
+        return self.metrics["settings"] | ranker | tuned
 
     @property
     def swept_numbers(self) -> list[str]:
@@ -52,6 +69,11 @@ class Run:
     @property
     def label(self) -> str:
         return self.named()
+
+    @property
+    def ranker(self) -> str:
+        """Whose candidates its lists hold."""
+        return self.metrics["ranker"] or "none"
 
     @property
     def series(self) -> str:
@@ -75,7 +97,12 @@ class Run:
         """For summary.csv."""
         metrics = self.metrics
         plain = {name: v for name, v in metrics.items() if not isinstance(v, dict | list)}
-        groups = {"method": self.settings, "split": metrics["split_settings"]}
+        own = self.settings.items()
+        groups = {
+            "method": {name: value for name, value in own if not name.startswith("ranker.")},
+            "ranker": {n.removeprefix("ranker."): v for n, v in own if n.startswith("ranker.")},
+            "split": metrics["split_settings"],
+        }
         settings = {
             f"{group}.{n}": _text(v) for group, own in groups.items() for n, v in own.items()
         }
@@ -88,10 +115,15 @@ class Run:
     @cached_property
     def details(self) -> dict[str, Any]:
         path = self.folder / "details.json"
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        details = json.loads(path.read_bytes()) if path.exists() else {}
+        return migration.details_from_format_1(details) if self.metrics["format"] == 1 else details
 
     def fold_details(self, name: str) -> list[Any]:
         return [fold[name] for fold in self.details.get("folds", ()) if fold.get(name) is not None]
+
+    def charts(self, title: str) -> list[dict[str, Any]]:
+        """One of the method's own charts, from each fold."""
+        return [c for fold in self.fold_details("charts") for c in fold if c["title"] == title]
 
     def mean_detail(self, name: str) -> float | None:
         return fmean(values) if (values := self.fold_details(name)) else None

@@ -14,11 +14,9 @@ import torch
 from peerage.core.ownership import IsOurs, replacing_all, require_replaceable
 from peerage.core.staging import staged
 from peerage.evaluation.protocol import PREDICTION_COLUMNS, Evaluation
-from peerage.evaluation.records import REQUIRED
+from peerage.evaluation.records import FORMAT, REQUIRED
 from peerage.model.model import Model
 from peerage.model.storage import is_saved_model
-
-FORMAT = 1
 
 
 def _is_config(path: Path) -> bool:

@@ -1,79 +1,81 @@
 """Let one pass over the neighbours serve all the runs of a sweep that differ only in k."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Any, TypeVar, cast
+from functools import lru_cache
+from typing import Any, Self, TypeVar, cast
 
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Prediction, Predictor, SharesK
+from peerage.methods.base import Method, Prediction
+from peerage.methods.shared_k import SharesAudit, SharesK
 from peerage.model.fitted import Fitted
 
 Result = TypeVar("Result")
 
 
 @dataclass
-class Pass:
+class _Results:
     """One fold's results under every k, by the name of the step, and each k's share of the time."""
 
-    ks: tuple[int, ...]
-    results: dict[str, dict[int, Any]] = field(default_factory=dict)
+    by_step: dict[str, dict[int, Any]] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
-
-    def once(
-        self, step: str, compute: Callable[[Sequence[int]], Sequence[Result]]
-    ) -> dict[int, Result]:
-        if step not in self.results:
-            started = time.perf_counter()
-            self.results[step] = dict(zip(self.ks, compute(self.ks), strict=True))
-            self.seconds[step] = (time.perf_counter() - started) / len(self.ks)
-        return self.results[step]
 
 
 @lru_cache(maxsize=1)
-def _passes(settings: str, ks: tuple[int, ...]) -> dict[str, Pass]:
-    """By the digest of the fold. A sweep's runs come in order, so only the latest are kept."""
+def _results_by_fold(settings: str, ks: tuple[int, ...]) -> dict[str, _Results]:
+    """A sweep's runs come in order, so only the latest settings' results are kept."""
     return {}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SharedFit(Fitted):
-    """Good for one question: its fold's test pairs."""
+@dataclass(frozen=True)
+class SharedPass:
+    """One run's part in a shared pass. As a predictor, it answers its fold's test pairs alone."""
 
-    shared: Pass
+    method: SharesK
+    ks: tuple[int, ...]
+    train: Ratings
+    runtime: Runtime
+    results: _Results
 
     @classmethod
     def of(
         cls, method: Method, train: Ratings, fold: str, ks: Sequence[int], runtime: Runtime
-    ) -> "SharedFit | None":
+    ) -> Self | None:
         """None if the method cannot share a pass, or its k is not among `ks`."""
         if not isinstance(method, SharesK) or method.k not in ks:
             return None
-        settings, train = f"{method.changed(k=1)!r} {runtime!r}", train.to(runtime.device)
-        shared = _passes(settings, tuple(ks)).setdefault(fold, Pass(tuple(dict.fromkeys(ks))))
-        states = shared.once("fit", lambda ks: method.fit_each(train, ks, runtime))
-        return cls(method, train, states[method.k], runtime, shared=shared)
+        distinct = tuple(dict.fromkeys(ks))
+        folds = _results_by_fold(f"{method.changed(k=1)!r} {runtime!r}", distinct)
+        return cls(
+            method, distinct, train.to(runtime.device), runtime, folds.setdefault(fold, _Results())
+        )
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        return _SharedPredictor(self)
+    def fit(self) -> Fitted:
+        state = self._once("fit", lambda: self.method.fit_each(self.train, self.ks, self.runtime))
+        return Fitted.of(cast(Method, self.method), self.train, state, self.runtime, predictor=self)
+
+    def predict(self, users: Tensor, items: Tensor) -> Prediction:
+        arguments = self.train, self.results.by_step["fit"], users, items, self.runtime
+        return self._once("predict", lambda: self.method.predict_each(*arguments))
+
+    def audit(self, train: Ratings, test: Ratings, runtime: Runtime) -> float:
+        method = cast(SharesAudit, self.method)
+        return self._once("audit", lambda: method.audit_each(train, test, self.ks, runtime))
 
     @property
     def timings(self) -> dict[str, float]:
-        seconds = self.shared.seconds
+        seconds = self.results.seconds
         steps = {f"{step}_seconds": seconds.get(step, 0.0) for step in ("fit", "predict")}
-        return steps | {"runs_sharing_time": len(self.shared.ks)}
+        return steps | {"runs_sharing_time": len(self.ks)}
 
-
-@dataclass(frozen=True)
-class _SharedPredictor:
-    fitted: SharedFit
-
-    def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        fitted, method = self.fitted, cast(SharesK, self.fitted.method)
-        arguments = fitted.train, fitted.shared.results["fit"], users, items, fitted.runtime
-        return fitted.shared.once("predict", lambda _: method.predict_each(*arguments))[method.k]
+    def _once(self, step: str, compute: Callable[[], Sequence[Result]]) -> Result:
+        """This run's result of a step that is computed for all the ks."""
+        results = self.results
+        if step not in results.by_step:
+            started = self.runtime.clock()
+            results.by_step[step] = dict(zip(self.ks, compute(), strict=True))
+            results.seconds[step] = (self.runtime.clock() - started) / len(self.ks)
+        return results.by_step[step][self.method.k]

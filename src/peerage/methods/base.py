@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
 from peerage.core.settings import Settings
+from peerage.core.topk import padded_width
+from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
-from peerage.neighbors.blocks import padded_width
+from peerage.methods.ranking import Ranker
 
 # The smallest block of work sets one user or item against all the others.
 BYTES_PER_ROW = 64
 
-# All that fitting learned, by name: tensors, and values that JSON can hold.
-State = dict[str, Any]
-
-
-def state_under(state: State, prefix: str) -> State:
-    """The entries whose names start with the prefix, without it."""
-    return {n.removeprefix(prefix): value for n, value in state.items() if n.startswith(prefix)}
+# All that fitting learned, by name: tensors, values that JSON can hold, and dicts of those.
+# Each method gives its own a `TypedDict`.
+State = Mapping[str, Any]
+# For each setting, the values to try.
+Grid = Mapping[str, Sequence[Any]]
 
 
 class Prediction(NamedTuple):
@@ -30,15 +31,19 @@ class Prediction(NamedTuple):
     answered: Tensor
     margins: Tensor | None = None  # Half the width of each interval.
 
-    @classmethod
-    def each(cls, values: Tensor, answered: Tensor) -> list["Prediction"]:
-        """One for each column. (P, K), (P, K)."""
-        return [cls(*column) for column in zip(values.T, answered.T, strict=True)]
-
 
 class Predictor(Protocol):
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         """Predict for indices that have training ratings. (P,), (P,) -> (P,), (P,)."""
+        ...
+
+
+@runtime_checkable
+class TakesQueries(Predictor, Protocol):
+    """A predictor starts out with one query for each training user. This one can take others."""
+
+    def for_queries(self, queries: Queries) -> Self:
+        """A predictor whose user q is query q. It shares the model, and changes nothing of it."""
         ...
 
 
@@ -100,32 +105,55 @@ class Explainer(Protocol):
 @runtime_checkable
 class HasNeighborhoods(Protocol):
     def neighborhoods(self, users: Tensor) -> Tensor:
-        """The k users whom each sorted user heeds most, best first, then -1. (B,) -> (B, K)."""
+        """The k users who count most for each sorted user, best first, then -1. (B,) -> (B, K)."""
         ...
 
 
 @runtime_checkable
-class SharesK(Protocol):
-    """A method for which one pass can serve several values of its `k`."""
+class Audited(Protocol):
+    """A method that can show what picking its weights on the test ratings would give."""
 
-    k: int
-
-    def fit_each(self, train: Ratings, ks: Sequence[int], runtime: Runtime) -> list[State]: ...
-
-    def predict_each(
-        self,
-        train: Ratings,
-        states: Mapping[int, State],
-        users: Tensor,
-        items: Tensor,
-        runtime: Runtime,
-    ) -> list[Prediction]:
-        """For each k and its state."""
+    def audit(self, train: Ratings, test: Ratings, runtime: Runtime) -> float:
+        """The summed absolute error under that leak. It makes no predictions and no model."""
         ...
 
 
+class Chart(NamedTuple):
+    """What a report draws of one fit.
+
+    A curve has a value for each step, a histogram a count for each equal bin of [0, 1], and bars a
+    value for each label.
+    """
+
+    kind: Literal["curve", "histogram", "bars"]
+    title: str
+    x: str
+    y: str
+    values: Sequence[float]
+    labels: Sequence[str] = ()
+
+
+class Diagnostics(NamedTuple):
+    charts: Sequence[Chart] = ()
+    metrics: Mapping[str, float] = MappingProxyType({})
+    losses: Sequence[Mapping[str, float | None]] = ()  # epoch, training_loss and validation_loss
+
+
 class Method(Settings):
-    """Settings, and two steps. A fresh and a loaded model both come from `predictor`."""
+    """Settings, and how to fit them. A method defines `predictor`, `item_ranker` or both.
+
+    A fresh and a loaded model are both built from the state that `fit` returned.
+    """
+
+    usual_grid: ClassVar[Grid] = {}  # What `tune=usual` tries.
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return type(self).predictor is not Method.predictor
+
+    @property
+    def ranks_items(self) -> bool:
+        return type(self).item_ranker is not Method.item_ranker
 
     def least_memory(self, train: Ratings) -> float:
         """The smallest budget, in bytes, under which it can fit, predict and make lists."""
@@ -135,11 +163,12 @@ class Method(Settings):
         """Learn from the training ratings, cutting any validation data from them."""
         return {}
 
-    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
+    def predictor(self, train: Ratings, state: Any, runtime: Runtime) -> Predictor:
         raise NotImplementedError
 
-    def fold_in(
-        self, train: Ratings, state: State, users: Tensor, runtime: Runtime
-    ) -> State | None:
-        """The state with new `users` added, who are the last of `train`. None if it cannot be."""
-        return None
+    def item_ranker(self, train: Ratings, state: Any, runtime: Runtime) -> Ranker:
+        raise NotImplementedError
+
+    def diagnostics(self, state: Any) -> Diagnostics:
+        """What a run records of the fit, beyond its accuracy."""
+        return Diagnostics()

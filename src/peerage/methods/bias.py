@@ -1,22 +1,35 @@
 """`bias`: the overall mean, plus a regularised offset for each user and each item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self, TypedDict
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
+from peerage.core.sparse import SparseRows, sum_runs
+from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Part, Prediction, State
-from peerage.neighbors.rows import SparseRows, sum_runs
+from peerage.methods.base import Grid, Method, Part, Prediction
+
+
+class BiasState(TypedDict):
+    mean: Tensor  # ()
+    user: Tensor  # (U,)
+    item: Tensor  # (I,)
 
 
 @dataclass(frozen=True)
 class Biases:
-    mean: Tensor  # ()
-    user: Tensor  # (U,)
-    item: Tensor  # (I,)
+    mean: Tensor
+    user: Tensor
+    item: Tensor
+    user_shrinkage: float
+
+    def for_queries(self, queries: Queries) -> Self:
+        offsets = _offsets(queries.history, self.mean + self.item, self.user_shrinkage)
+        return replace(self, user=offsets)
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         values = self.mean + self.user[users] + self.item[items]
@@ -36,13 +49,15 @@ class Bias(Method):
     Each offset is shrunk as if it had that many further ratings with no residual.
     """
 
+    usual_grid: ClassVar[Grid] = {"user_shrinkage": [2, 5, 15], "item_shrinkage": [2, 5, 15]}
+
     user_shrinkage: NonNegativeFloat = 5.0
     item_shrinkage: NonNegativeFloat = 5.0
     sweeps: PositiveInt = 15
 
-    def fit(self, train: Ratings, runtime: Runtime) -> State:
+    def fit(self, train: Ratings, runtime: Runtime) -> BiasState:
         mean = train.values.double().mean().float()
-        by_user = SparseRows.by_user(train).with_values(train.values - mean)
+        by_user = train.by_user.with_values(train.values - mean)
         by_item = by_user.transposed()
         user = mean.new_zeros(train.n_users)
         for _ in range(self.sweeps):
@@ -50,13 +65,13 @@ class Bias(Method):
             user = _offsets(by_user, item, self.user_shrinkage)
         return {"mean": mean, "user": user, "item": item}
 
-    def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Biases:
-        return Biases(**state)
+    def predictor(self, train: Ratings, state: BiasState, runtime: Runtime) -> Biases:
+        return Biases(**state, user_shrinkage=self.user_shrinkage)
 
-    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
-        new = SparseRows.by_user(train).take(users)
-        offsets = _offsets(new, state["mean"] + state["item"], self.user_shrinkage)
-        return state | {"user": torch.cat([state["user"], offsets])}
+
+def fit_biases(train: Ratings, runtime: Runtime) -> Biases:
+    """With the default settings, as fallbacks and other methods use them."""
+    return Bias().predictor(train, Bias().fit(train, runtime), runtime)
 
 
 def _offsets(matrix: SparseRows, column_offsets: Tensor, shrinkage: float) -> Tensor:

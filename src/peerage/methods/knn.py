@@ -1,37 +1,43 @@
 """`knn`: the k most similar users who rated the item, or items that the user rated."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from pydantic import PositiveInt
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
+from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
-from peerage.methods.base import Method, Part, Prediction, Predictor, State, vote_parts
+from peerage.methods.base import Grid, Method, Part, Prediction, Predictor, State, vote_parts
+from peerage.methods.shared_k import predict_for_each_k
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.neighborhood import Neighborhood
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, profiles_for
+from peerage.neighbors.search import NeighborSearch
+from peerage.neighbors.similarity import SIMILARITIES, SimilarityName, jaccard, scaled_rows
 from peerage.neighbors.sums import Sums
+
+USUAL_K = [15, 30, 60]
 
 
 @dataclass(frozen=True)
 class UserNeighbors:
     neighborhood: Neighborhood
-    mixes: Tensor | None = None  # (U, K), each user's w under each k
 
-    def predict_each(self, users: Tensor, items: Tensor) -> list[Prediction]:
-        return Prediction.each(*self.neighborhood.predict(users, items, self.mixes))
+    def for_queries(self, queries: Queries) -> Self:
+        return replace(
+            self, neighborhood=self.neighborhood.for_rows(queries.history, queries.users)
+        )
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        return self.predict_each(users, items)[0]
+        return Prediction(*self.neighborhood.predict(users, items))
 
     def neighborhoods(self, users: Tensor) -> Tensor:
-        return self.neighborhood.nearest(users, self.mixes)
+        return self.neighborhood.nearest(users)
 
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:
-        votes = vote_parts("neighbor", "user", *self.neighborhood.voters(user, item, self.mixes))
+        votes = vote_parts("neighbor", "user", *self.neighborhood.votes(user, item))
         return [Part("user's mean", self.neighborhood.means[user].item()), *votes]
 
 
@@ -39,19 +45,25 @@ class UserNeighbors:
 class ItemNeighbors:
     neighborhood: Neighborhood
 
-    def predict_each(self, users: Tensor, items: Tensor) -> list[Prediction]:
-        return Prediction.each(*self.neighborhood.predict(items, users))
+    def for_queries(self, queries: Queries) -> Self:
+        return replace(self, neighborhood=self.neighborhood.for_columns(queries.history))
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
-        return self.predict_each(users, items)[0]
+        return Prediction(*self.neighborhood.predict(items, users))
 
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:
-        votes = vote_parts("similar item", "item", *self.neighborhood.voters(item, user))
+        votes = vote_parts("similar item", "item", *self.neighborhood.votes(item, user))
         return [Part("item's mean", self.neighborhood.means[item].item()), *votes]
 
 
 class KNN(Method):
     """Mean-centred nearest neighbours. `jaccard` multiplies the similarity by J ("*J")."""
+
+    usual_grid: ClassVar[Grid] = {
+        "k": USUAL_K,
+        "jaccard": [False, True],
+        "item_based": [False, True],
+    }
 
     k: PositiveInt = 30
     similarity: SimilarityName = "pearson"
@@ -59,7 +71,8 @@ class KNN(Method):
     item_based: bool = False
 
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
-        return self._neighbors(train, [self.k], runtime)
+        neighborhood = self._neighborhood(train, self.k, runtime)
+        return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
 
     def fit_each(self, train: Ratings, ks: Sequence[int], runtime: Runtime) -> list[State]:
         return [{} for _ in ks]
@@ -72,19 +85,17 @@ class KNN(Method):
         items: Tensor,
         runtime: Runtime,
     ) -> list[Prediction]:
-        return self._neighbors(train, list(states), runtime).predict_each(users, items)
+        neighborhood = self._neighborhood(train, max(states), runtime, in_order=True)
+        pairs = (items, users) if self.item_based else (users, items)
+        return predict_for_each_k(neighborhood, list(states), *pairs)
 
-    def fold_in(self, train: Ratings, state: State, users: Tensor, runtime: Runtime) -> State:
-        return state
-
-    def _neighbors(
-        self, train: Ratings, ks: Sequence[int], runtime: Runtime
-    ) -> UserNeighbors | ItemNeighbors:
-        matrix = SparseRows.by_user(train)
-        matrix = matrix.transposed() if self.item_based else matrix
-        comparison = Comparison(profiles_for(self.similarity, matrix, train.scale), self._measure)
-        neighborhood = Neighborhood(matrix, comparison, ks, runtime)
-        return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
+    def _neighborhood(
+        self, train: Ratings, k: int, runtime: Runtime, *, in_order: bool = False
+    ) -> Neighborhood:
+        matrix = train.by_user.transposed() if self.item_based else train.by_user
+        comparison = Comparison(scaled_rows(self.similarity, matrix, train.scale), self._measure)
+        search = NeighborSearch(matrix.centered().transposed(), k, runtime, in_order=in_order)
+        return Neighborhood(comparison, search, matrix.means, matrix.means)
 
     def _measure(self, sums: Sums) -> list[Tensor]:
         similarity = SIMILARITIES[self.similarity](sums)

@@ -3,13 +3,12 @@
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import FLOAT
 from peerage.methods.base import Explainer, Part
+from peerage.methods.ranking import ExplainsRanks
 from peerage.model.fitted import Fitted, Source
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.neighborhood import nearest
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.similarity import jaccard, pearson, profiles_for
+from peerage.neighbors.similarity import jaccard, pearson, scaled_rows
 from peerage.neighbors.sums import Sums
 
 # What the parts may leave unexplained, as a share of the scale, for it to count as rounding.
@@ -18,16 +17,16 @@ ROUNDING = 1e-4
 
 def prediction_parts(fitted: Fitted, user: Tensor, item: Tensor) -> list[Part]:
     """Parts whose contributions sum to the prediction. (1,), (1,)."""
-    value, source = (result.item() for result in fitted.predict(user, item))
-    predictor, (low, high) = fitted.predictor, fitted.train.scale
+    value, source = (result.item() for result in fitted.predict(user, item)[:2])
+    predictor, (low, high) = fitted.rating_predictor(), fitted.train.scale
     if source >= Source.unknown_user:
         known = [True, *map(bool, fitted.known(user, item))]
-        offsets = fitted.biases.explain(user, item)
+        offsets = fitted.biases().explain(user, item)
         parts = [part for part, kept in zip(offsets, known, strict=True) if kept]
     elif isinstance(predictor, Explainer):
         parts = predictor.explain(user, item)
     else:
-        parts = fitted.biases.explain(user, item)
+        parts = fitted.biases().explain(user, item)
         unclipped = predictor.predict(user, item).values.item()
         parts.append(Part("method's adjustment", unclipped - sum(p.contribution for p in parts)))
     rest = value - sum(part.contribution for part in parts)
@@ -38,22 +37,22 @@ def prediction_parts(fitted: Fitted, user: Tensor, item: Tensor) -> list[Part]:
 
 
 def own_items_behind(fitted: Fitted, user: Tensor, item: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The user's items, their ratings, and what each adds to "would try" for this one. (n,)."""
-    own, n_items = fitted.by_user.take(user), fitted.train.n_items
-    rows = torch.arange(len(own.columns), device=user.device)
-    alone = SparseRows(rows, own.columns, own.values, len(rows), n_items)
-    size = fitted.runtime.block_size(4 * FLOAT * n_items, cache_mb=64)
-    shares = [fitted.would_try.scores(alone.take(block))[:, item[0]] for block in rows.split(size)]
-    return own.columns, own.values, torch.cat(shares)
+    """The user's items, their ratings, and what each adds to the ranker's score of this one."""
+    ranker = fitted.ranker().ranker if fitted.ranker else None
+    explained = isinstance(ranker, ExplainsRanks) and item >= 0
+    own = fitted.queries.history.take(user if explained else torch.full_like(user, -1))
+    if not isinstance(ranker, ExplainsRanks) or len(own.values) == 0:
+        return own.columns, own.values, own.values
+    return own.columns, own.values, ranker.contributions(own, item)
 
 
-def most_alike(fitted: Fitted, rows: Tensor, n: int, *, items: bool) -> tuple[Tensor, Tensor]:
-    """Each sorted user's or item's n likest, then -1, with scores in (0, 1]. (B,) -> (B, n)."""
-    matrix = fitted.by_user.transposed() if items else fitted.by_user
-    comparison = Comparison(profiles_for("pearson", matrix, fitted.train.scale), _likeness)
+def most_similar(fitted: Fitted, rows: Tensor, n: int, *, items: bool) -> tuple[Tensor, Tensor]:
+    """Each sorted row's n most similar, then -1, with scores in (0, 1]. (B,) -> (B, n)."""
+    matrix = fitted.train.by_user.transposed() if items else fitted.train.by_user
+    comparison = Comparison(scaled_rows("pearson", matrix, fitted.train.scale), _similarity)
     return nearest(comparison, rows, min(n, matrix.n_rows), fitted.runtime)
 
 
-def _likeness(sums: Sums) -> list[Tensor]:
+def _similarity(sums: Sums) -> list[Tensor]:
     """J (1 + Pearson) / 2: rated by the same people, and in the same way."""
     return [pearson(sums).add_(1).mul_(jaccard(sums)).div_(2)]

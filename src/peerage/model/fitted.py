@@ -2,18 +2,30 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from peerage.core.errors import PeerageError
+from peerage.core.lazy import Lazy
 from peerage.core.runtime import Runtime
+from peerage.core.sparse import SparseRows
+from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
-from peerage.methods.base import HasColdItems, HasIntervals, Method, Predictor, State, Timed
-from peerage.methods.bias import Bias, Biases
-from peerage.model.would_try import WouldTry
-from peerage.neighbors.rows import SparseRows
+from peerage.methods import method_name
+from peerage.methods.base import (
+    HasColdItems,
+    HasIntervals,
+    Method,
+    Predictor,
+    State,
+    TakesQueries,
+    Timed,
+)
+from peerage.methods.bias import Biases, fit_biases
+from peerage.methods.ranking import Ranker
 
 
 class Source(IntEnum):
@@ -37,92 +49,123 @@ class Answers(NamedTuple):
     bounds: Tensor | None  # (2, P), from a method that has intervals
 
 
+class FittedRanker(NamedTuple):
+    method: Method
+    state: State
+    ranker: Ranker
+
+    @classmethod
+    def of(cls, method: Method, train: Ratings, state: State, runtime: Runtime) -> Self:
+        return cls(method, state, method.item_ranker(train, state, runtime))
+
+    @property
+    def name(self) -> str:
+        return method_name(type(self.method))
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """It answers for `queries`, which are the training users until `for_queries` gives others.
+
+    A "user" in any call is a row of those queries, or -1 for somebody of whom nothing is known.
+    """
+
     method: Method
     train: Ratings
     state: State
     runtime: Runtime
-    withheld: Tensor | None = None  # (2, M): more users and items that lists treat as rated
-    parent: "Fitted | None" = None  # The model that new profiles were added to.
-    stand_in: bool = False
+    predictor: Predictor | None  # None if the method only ranks.
+    ranker: Lazy[FittedRanker] | None  # The method's own, a borrowed one, or none.
+    biases: Lazy[Biases]
+    queries: Queries
+    withheld: SparseRows | None = None  # Q x I: more items that lists treat as rated
+    source: Source = Source.method
 
-    @cached_property
-    def by_user(self) -> SparseRows:
-        return SparseRows.by_user(self.train)
+    @classmethod
+    def of(
+        cls,
+        method: Method,
+        train: Ratings,
+        state: State,
+        runtime: Runtime,
+        borrowed: Lazy[FittedRanker] | None = None,
+        predictor: Predictor | None = None,
+    ) -> Self:
+        """A method that ranks has no use for a `borrowed` ranker."""
+        if predictor is None and method.predicts_ratings:
+            predictor = method.predictor(train, state, runtime)
+        own = Lazy(partial(FittedRanker.of, method, train, state, runtime))
+        ranker, biases = (
+            own if method.ranks_items else borrowed,
+            Lazy(partial(fit_biases, train, runtime)),
+        )
+        return cls(
+            method, train, state, runtime, predictor, ranker, biases, Queries.of_all_users(train)
+        )
 
-    @cached_property
-    def rated(self) -> SparseRows:
-        """The training pairs, and the withheld ones."""
-        if self.withheld is None:
-            return self.by_user
-        train = self.train
-        users, items = torch.cat([torch.stack([train.users, train.items]), self.withheld], dim=1)
-        users, order = users.sort(stable=True)
-        return SparseRows(users, items[order], torch.ones_like(users), train.n_users, train.n_items)
+    def for_queries(self, queries: Queries, withheld: SparseRows | None) -> Self:
+        """The same model, answering for others. `bias` answers if the predictor cannot."""
+        biases = Lazy(lambda: self.biases().for_queries(queries))
+        fitted = replace(self, queries=queries, biases=biases, withheld=withheld)
+        if self.predictor is None or len(queries.history.values) == 0:
+            return fitted
+        if isinstance(self.predictor, TakesQueries):
+            return replace(fitted, predictor=self.predictor.for_queries(queries))
+        return replace(fitted, predictor=biases(), source=Source.bias)
 
-    @cached_property
-    def answerable(self) -> Tensor:
-        """The items that lists offer by default: those with a rating. (I,) bool."""
+    def withholding(self, users: Tensor, items: Tensor) -> Self:
+        """Keep these pairs off the lists too. (P,), (P,)."""
+        train, width = self.train, self.train.n_items
+        new = ~torch.isin(users * width + items, train.users * width + train.items)
+        users, items = users[new], items[new]
+        if (earlier := self.withheld) is not None:
+            users, items = torch.cat([earlier.rows, users]), torch.cat([earlier.columns, items])
+        withheld = SparseRows.marking(users, items, train.n_users, width)
+        return replace(self, withheld=withheld if len(withheld.rows) else None)
+
+    @property
+    def rated_items(self) -> Tensor:
+        """The items that have a training rating. (I,) bool."""
         return self.train.counts[1] > 0
 
-    @cached_property
-    def would_try(self) -> WouldTry:
-        return self.parent.would_try if self.parent else WouldTry(self.train, self.runtime)
-
-    def withholding(self, users: Tensor, items: Tensor) -> "Fitted":
-        rated, width = self.rated, self.train.n_items
-        pairs = (users * width + items)[(users >= 0) & (items >= 0)]
-        pairs = pairs[~torch.isin(pairs, rated.rows * width + rated.columns)]
-        earlier = [] if self.withheld is None else [self.withheld]
-        withheld = torch.cat([*earlier, torch.stack([pairs // width, pairs % width])], dim=1)
-        return replace(self, withheld=withheld) if len(pairs) else self
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        return self.method.predictor(self.train, self.state, self.runtime)
-
-    @cached_property
-    def biases(self) -> Biases:
-        return Biases(**Bias().fit(self.train, self.runtime))
-
-    @cached_property
-    def _predictable_items(self) -> Tensor:
-        cold = self.predictor.cold_items if isinstance(self.predictor, HasColdItems) else False
-        return self.answerable | cold
-
-    def known_users(self, users: Tensor) -> Tensor:
-        return (users >= 0) & (self.train.counts[0][users] > 0)
+    def has_history(self, users: Tensor) -> Tensor:
+        return (users >= 0) & (self.queries.history.counts[users] > 0)
 
     def known(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Which indices the method can be asked about; -1 stands for an id outside the index."""
-        return self.known_users(users), (items >= 0) & self._predictable_items[items]
+        """Which users and items the predictor can be asked about. (P,), (P,) -> (P,), (P,)."""
+        predictable = self.train.counts[1][items] > 0
+        if isinstance(self.predictor, HasColdItems):
+            predictable |= self.predictor.cold_items[items]
+        return self.has_history(users), (items >= 0) & predictable
 
-    def predict(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """A rating on the scale, and its `Source`, for every pair. (P,), (P,) -> (P,), (P,)."""
-        return self.answer(users, items)[:2]
+    def rating_predictor(self) -> Predictor:
+        if self.predictor is None:
+            name = type(self.method).__name__
+            raise PeerageError(f"{name} ranks items and predicts no ratings; use recommend")
+        return self.predictor
 
-    def answer(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Answers:
+    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Answers:
+        """A rating on the scale, and its `Source`, for every pair. (P,) each."""
+        predictor, values = self.rating_predictor(), self.train.values.new_empty(len(users))
         known_user, known_item = self.known(users, items)
         sources = torch.where(known_user, Source.unknown_item, Source.unknown_user)
-        sources[~known_user & ~known_item] = Source.unknown_user_and_item
-        predictor, values = self.predictor, self.train.values.new_empty(len(users))
+        sources.masked_fill_(~known_user & ~known_item, Source.unknown_user_and_item)
         margins = None
         if isinstance(predictor, HasIntervals):
             margins = torch.full_like(values, predictor.fallback_margin)
         known = known_user & known_item
-        if known.any():
+        if len(pairs := known.nonzero().squeeze(1)):
             if times is not None and isinstance(predictor, Timed):
-                found = predictor.predict_at(users[known], items[known], times[known])
+                found = predictor.predict_at(users[pairs], items[pairs], times[pairs])
             else:
-                found = predictor.predict(users[known], items[known])
-            own = Source.bias if self.stand_in else Source.method
-            values[known] = found.values
-            sources[known] = torch.where(found.answered, own, Source.no_neighbors)
+                found = predictor.predict(users[pairs], items[pairs])
+            self._require_numbers(found.values)
+            values[pairs] = found.values
+            sources[pairs] = torch.where(found.answered, self.source, Source.no_neighbors)
             if margins is not None and found.margins is not None:
-                margins[known] = found.margins
-        if not known.all():
-            biases = self.biases
+                margins[pairs] = found.margins
+        if len(pairs) < len(users):
+            biases = self.biases()
             guess = biases.mean + biases.user[users] * known_user + biases.item[items] * known_item
             values = torch.where(known, values, guess)
         values = values.clamp(*self.train.scale)
@@ -130,3 +173,8 @@ class Fitted:
             return Answers(values, sources, None)
         bounds = torch.stack([values - margins, values + margins]).clamp(*self.train.scale)
         return Answers(values, sources, bounds)
+
+    def _require_numbers(self, values: Tensor) -> None:
+        if count := int(values.isnan().sum()):
+            name = type(self.method).__name__
+            raise PeerageError(f"{name} predicted NaN for {count:,} of {len(values):,} pairs")

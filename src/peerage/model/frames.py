@@ -37,20 +37,14 @@ def item_columns(ratings: Ratings, items: np.ndarray, name: str = "item") -> dic
 
 
 def list_frame(ratings: Ratings, users: pd.Index, lists: Lists) -> pd.DataFrame:
-    items, scores, predictions, sources = (part.cpu().numpy() for part in lists)
+    items = lists.items.cpu().numpy()
     at = rows, places = np.nonzero(items >= 0)
     named = item_columns(ratings, items[at])
-    return pd.DataFrame(
-        {
-            "user": users[rows],
-            "rank": places + 1,
-            "item": named.pop("item"),
-            "score": scores[at],
-            "prediction": predictions[at],
-            **named,
-            "source": LABELS[sources[at]],
-        }
-    )
+    columns = {"user": users[rows], "rank": places + 1, "item": named.pop("item")}
+    columns["score"] = lists.scores.cpu().numpy()[at]
+    if lists.predictions is not None:
+        columns["prediction"] = lists.predictions.cpu().numpy()[at]
+    return pd.DataFrame(columns | named | {"source": LABELS[lists.sources.cpu().numpy()[at]]})
 
 
 def similar_frame(

@@ -1,4 +1,4 @@
-"""Top-n lists from any fitted method: what a user would try, joined with what they would like."""
+"""The one pipeline that makes every list: filters, candidates, scores and the top n."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -7,18 +7,19 @@ import torch
 from torch import Tensor
 
 from peerage.core.runtime import progress
-from peerage.model.fitted import Fitted
-from peerage.neighbors.blocks import padded_width
-from peerage.neighbors.topk import top_k
+from peerage.core.sparse import SparseRows
+from peerage.core.topk import top_k
+from peerage.methods.popular import Popular
+from peerage.methods.ranking import ItemFilter, RankedItems, Ranker
+from peerage.model.fitted import Fitted, Source
 
-Order = Literal["joined", "rating", "would_try", "popular"]
+# joined: the ranker's score times `like_probability`. rating: the predicted rating alone.
+Order = Literal["joined", "rating"]
 
-SHORTLIST, SHORTLIST_PER_PLACE = 30, 3
-# "Would like" is 1/2 this share of the scale below a liked rating, and its slope is the inverse.
+FIRST_PAGE, CANDIDATES_PER_PLACE = 10, 3
+# `like_probability` is 1/2 this share of the scale below a liked rating; its slope is the inverse.
 LIKING_WIDTH = 1 / 8
-# Where the user's items say nothing, popularity decides, and then the rating alone.
-POPULARITY_WEIGHT, LEAST_CHANCE = 1e-3, 1e-12
-BYTES_PER_PAIR, BYTES_PER_SCORE = 100, 24
+BYTES_PER_CANDIDATE, RANKED_AT_ONCE = 100, 1024
 
 
 class Lists(NamedTuple):
@@ -26,73 +27,120 @@ class Lists(NamedTuple):
 
     items: Tensor
     scores: Tensor
-    predictions: Tensor
     sources: Tensor
+    predictions: Tensor | None = None
 
 
-def would_like(predictions: Tensor, scale: tuple[float, float], relevant: float) -> Tensor:
-    """In (0, 1): sigmoid(2 (prediction - 3.5)) on 1 to 5 stars, and the like on other scales."""
+class ListRequest(NamedTuple):
+    users: Tensor  # (B,)
+    n: int
+    order: Order = "joined"
+    candidates: Tensor | SparseRows | None = None  # On offer to all (I,) bool, or to each (B x I).
+    allow_rated: bool = False
+
+
+def like_probability(predictions: Tensor, scale: tuple[float, float], relevant: float) -> Tensor:
+    """sigmoid(2 (prediction - 3.5)) on 1 to 5 stars, and the like on other scales."""
     width = LIKING_WIDTH * (scale[1] - scale[0] or 1)
     return torch.sigmoid((predictions - relevant) / width + 1)
 
 
-def top_lists(
-    fitted: Fitted,
-    users: Tensor,
-    n: int,
-    order: Order = "joined",
-    candidates: Tensor | None = None,
-    *,
-    allow_rated: bool = False,
-) -> Lists:
-    """For users (B,), -1 being an unknown one. `candidates` (I,) marks the items on offer."""
-    train = fitted.train
-    offered = fitted.answerable if candidates is None else candidates
-    n = min(n, train.n_items)
-    lengths = {"joined": max(SHORTLIST, SHORTLIST_PER_PLACE * n), "rating": train.n_items}
-    length = min(lengths.get(order, n), train.n_items)
-    size = fitted.runtime.block_size(BYTES_PER_PAIR * length, cache_mb=torch.inf)
-    parts = []
-    for block in users.split(size):
-        items, chances = shortlists(fitted, block, length, order, offered, allow_rated=allow_rated)
-        listed = items >= 0
-        predictions, sources = torch.zeros_like(chances), torch.zeros_like(items)
-        owners = block[:, None].expand_as(items)[listed]
-        predictions[listed], sources[listed] = fitted.predict(owners, items[listed])
-        scores = predictions if order == "rating" else chances
-        if order == "joined":
-            scores = chances * would_like(predictions, train.scale, train.relevant)
-        best = top_k(scores.masked_fill(~listed, -torch.inf), n, in_order=True)
-        parts.append([part.gather(1, best) for part in (items, scores, predictions, sources)])
+def top_lists(fitted: Fitted, request: ListRequest) -> Lists:
+    """A ranker's own lists, or its candidates as the method's predicted ratings reorder them."""
+    if request.order == "rating" or fitted.ranker is None:
+        return _by_rating(fitted, request)
+    ranker = fitted.ranker().ranker
+    if fitted.method.ranks_items:
+        return ranked_lists(fitted, ranker, request)
+    ends, parts = _page_ends(min(request.n, fitted.train.n_items)), []
+    for users, ranked in _candidates(fitted, ranker, request, CANDIDATES_PER_PLACE * ends[-1]):
+        predictions, sources = _predict(fitted, users, ranked.items)
+        scores = ranked.scores * like_probability(
+            predictions, fitted.train.scale, fitted.train.relevant
+        )
+        best, scores = _best_by_page(scores.masked_fill_(ranked.items < 0, -torch.inf), ends)
+        items, sources, predictions = (
+            t.gather(1, best) for t in (ranked.items, sources, predictions)
+        )
+        items.masked_fill_(scores == -torch.inf, -1)
+        parts.append([part[:, : request.n] for part in (items, scores, sources, predictions)])
     return Lists(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def shortlists(
-    fitted: Fitted, users: Tensor, length: int, order: Order, offered: Tensor, *, allow_rated: bool
-) -> tuple[Tensor, Tensor]:
-    """The offered items with the best chance of a try, then -1; and that chance. (B, length)."""
-    n_items = fitted.train.n_items
-    popularity = fitted.train.counts[1] / fitted.train.n_users
-    width = padded_width(n_items)
+def ranked_lists(fitted: Fitted, ranker: Ranker, request: ListRequest) -> Lists:
+    """In the ranker's own order."""
+    parts = (ranked for _, ranked in _candidates(fitted, ranker, request, request.n))
+    items, scores = map(torch.cat, zip(*parts, strict=True))
+    sources = torch.where(fitted.has_history(request.users), Source.method, Source.unknown_user)
+    return Lists(items, scores, sources[:, None].expand_as(items))
 
-    def parts() -> Iterator[tuple[Tensor, Tensor]]:
-        size = fitted.runtime.block_size(BYTES_PER_SCORE * width, cache_mb=64)
-        for block in progress(users.split(size), "listing"):
-            known = fitted.known_users(block)
-            chances = popularity.expand(len(block), -1)
-            if order in ("joined", "would_try") and known.any():
-                scores = fitted.would_try.scores(fitted.by_user.take(block.clamp_min(0)))
-                scores = scores.relu_().add_(popularity, alpha=POPULARITY_WEIGHT)
-                chances = torch.where(known[:, None], scores, chances)
-            padded = chances.new_zeros(len(block), width)
-            padded[:, :n_items] = (chances + LEAST_CHANCE).mul_(offered)
-            if not allow_rated:
-                rated = fitted.rated.take(block.clamp_min(0))
-                own = block[rated.rows] >= 0
-                padded[rated.rows[own], rated.columns[own]] = 0
-            items = top_k(padded, length, in_order=True)
-            chances = padded.gather(1, items)
-            yield items.masked_fill_(chances == 0, -1), chances
 
-    items, chances = zip(*parts(), strict=True)
-    return torch.cat(items), torch.cat(chances)
+def _by_rating(fitted: Fitted, request: ListRequest) -> Lists:
+    """Every allowed item is a candidate, and the more popular wins a tie."""
+    ranker, parts = Popular().item_ranker(fitted.train, {}, fitted.runtime), []
+    for users, (items, _) in _candidates(fitted, ranker, request, fitted.train.n_items):
+        predictions, sources = _predict(fitted, users, items)
+        best = top_k(predictions.masked_fill(items < 0, -torch.inf), request.n, in_order=True)
+        parts.append([part.gather(1, best) for part in (items, predictions, sources, predictions)])
+    return Lists(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _candidates(
+    fitted: Fitted, ranker: Ranker, request: ListRequest, count: int
+) -> Iterator[tuple[Tensor, RankedItems]]:
+    """Blocks of the users, with the ranker's best `count` allowed items for each."""
+    users, candidates = request.users, request.candidates
+    own = candidates if isinstance(candidates, SparseRows) else None
+    if isinstance(candidates, SparseRows):
+        offered, most = torch.ones_like(fitted.rated_items), candidates.counts.max()
+    else:
+        offered = fitted.rated_items if candidates is None else candidates
+        most = offered.sum()
+    count = max(1, min(count, int(most)))
+
+    def rank(rows: Tensor) -> RankedItems:
+        queries = fitted.queries.take(users[rows])
+        withheld = [] if fitted.withheld is None else [fitted.withheld.take(users[rows])]
+        excluded = [] if request.allow_rated else [queries.history, *withheld]
+        allowed = ItemFilter(offered, excluded, None if own is None else own.take(rows))
+        return ranker.rank(queries, count, allowed)
+
+    size = fitted.runtime.block_size(BYTES_PER_CANDIDATE * count, cache_mb=torch.inf)
+    for block in torch.arange(len(users), device=users.device).split(size):
+        parts = map(rank, progress(block.split(RANKED_AT_ONCE), "listing"))
+        yield users[block], RankedItems(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _predict(fitted: Fitted, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+    """The predictions and their sources, and 0 where there is no item. (B,), (B, C) -> (B, C)."""
+    rows, places = (items >= 0).nonzero().T
+    answers = fitted.predict(users[rows], items[rows, places])
+    predictions, sources = answers.values.new_zeros(items.shape), torch.zeros_like(items)
+    predictions[rows, places], sources[rows, places] = answers.values, answers.sources
+    return predictions, sources
+
+
+def _page_ends(n: int) -> list[int]:
+    """Each page ends at twice the place of the one before.
+
+    >>> _page_ends(10), _page_ends(50)
+    ([10], [10, 20, 40, 80])
+    """
+    return [FIRST_PAGE << page for page in range(((n - 1) // FIRST_PAGE).bit_length() + 1)]
+
+
+def _best_by_page(scores: Tensor, ends: list[int]) -> tuple[Tensor, Tensor]:
+    """The places of the best candidates, and their scores. Uses up `scores` (B, C).
+
+    A page draws on a fixed number of the first candidates, so a longer list begins with the shorter
+    one. A later page's scores are capped at the last one before it, so that they never rise.
+    """
+    places, found = [], []
+    for start, end in zip([0, *ends], ends, strict=False):
+        best = top_k(
+            scores[:, : CANDIDATES_PER_PLACE * end].contiguous(), end - start, in_order=True
+        )
+        places.append(best)
+        found.append(scores.gather(1, best))
+        scores.scatter_(1, best, -torch.inf)
+    return torch.cat(places, dim=1), torch.cat(found, dim=1).cummin(dim=1).values

@@ -1,6 +1,8 @@
 """The public model: any method, spoken to in the user's own ids."""
 
 import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -11,45 +13,73 @@ from torch import Tensor
 
 from peerage.core.errors import PeerageError
 from peerage.core.files import PathLike, as_path
+from peerage.core.lazy import Lazy
 from peerage.core.runtime import Runtime
+from peerage.data.events import EventLog
 from peerage.data.io.frames import is_frame
 from peerage.data.ratings import Ratings
-from peerage.data.requests import locate, read_ids, read_profiles, read_times
+from peerage.data.requests import read_ids, read_times
+from peerage.methods import METHODS, method_class
 from peerage.methods.base import HasNeighborhoods, Method, State
+from peerage.methods.experts.pairs import Expertise
 from peerage.model import frames
-from peerage.model.explanations import most_alike, own_items_behind, prediction_parts
-from peerage.model.fitted import Fitted, Source
-from peerage.model.lists import Order, top_lists
-from peerage.model.profiles import with_profiles
+from peerage.model.explanations import most_similar, own_items_behind, prediction_parts
+from peerage.model.fitted import Fitted, FittedRanker, Source
+from peerage.model.lists import ListRequest, Order, top_lists
+from peerage.model.requests import (
+    audience,
+    locate_ids,
+    locate_rated,
+    offered_items,
+    split_candidates,
+)
 from peerage.model.storage import save_model
-from peerage.model.tuning import Choice, Grid, choose, combinations
-from peerage.neighbors.pairs import Expertise
+from peerage.model.tuning import Combination, choose, combinations
 
+Tune = Mapping[str, Any] | Literal["usual"] | None
+
+DEFAULT_RANKER = "ease"
 MOSTLY = 0.9
 
 log = logging.getLogger(__name__)
 
 
 class Model:
-    """A method, with ids, fallbacks, clipping, saving and device placement around it."""
+    """A method, with ids, fallbacks, clipping, lists, saving and device placement around it.
+
+    Once it is fitted, threads may share it.
+    """
 
     def __init__(
         self,
         method: Method,
         *,
-        tune: Grid | Literal["usual"] | None = None,
+        ranker: "str | Method | Model | None" = DEFAULT_RANKER,
+        tune: Tune = None,
         seed: int = 0,
         device: str = "auto",
         memory_gb: float | None = None,
         distributed: bool = False,
     ) -> None:
-        """With `tune`, such as {"k": [10, 30]}, each fit picks settings on validation ratings."""
-        self.method, self._options = method, combinations(method, tune or {})
-        self.chosen: Choice = {}
+        """A method that only predicts ratings takes its lists' candidates from `ranker`.
+
+        With `tune`, such as {"k": [10, 30]}, each fit picks settings on validation ratings.
+        """
+        self.method, self.ranker = method, None if method.ranks_items else _ranking_method(ranker)
+        self._options, self._ranker_options = _combinations(method, self.ranker, tune or {})
+        self._chosen: dict[str, Any] = {}
         self.runtime = Runtime(
             seed=seed, device=device, memory_gb=memory_gb, distributed=distributed
         )
         self._fitted: Fitted | None = None
+
+    @classmethod
+    def around(cls, fitted: Fitted, ranker: Method | None) -> Self:
+        """A model that is fitted already."""
+        model = object.__new__(cls)
+        Model.__init__(model, fitted.method, ranker=ranker, device=fitted.runtime.device)
+        model.runtime, model._fitted = fitted.runtime, fitted
+        return model
 
     def __repr__(self) -> str:
         return repr(self.method)
@@ -69,19 +99,24 @@ class Model:
     def ratings(self) -> Ratings:
         return self.fitted.train
 
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """What `tune` chose. The ranker's settings follow once it is fitted."""
+        ranker = self._fitted.ranker if self._fitted and self._ranker_options else None
+        if ranker is None or not ranker.is_made:
+            return self._chosen
+        tuned = self._ranker_options[0].settings
+        return self._chosen | {f"ranker.{name}": getattr(ranker().method, name) for name in tuned}
+
     def fit(self, ratings: Any) -> Self:
-        """Learn from `Ratings`, a pandas, Polars or Arrow table, or a SciPy sparse matrix."""
-        if is_frame(ratings):
-            ratings = Ratings.from_frame(ratings)
-        elif hasattr(ratings, "tocoo"):
-            ratings = Ratings.from_sparse(ratings)
-        if not isinstance(ratings, Ratings) or len(ratings) == 0:
-            raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
-        self.require_memory(ratings)
-        train = ratings.to(self.runtime.device)
-        chosen, method = choose(self._options, train, self.runtime)
-        self._fitted = Fitted(method, train, method.fit(train, self.runtime), self.runtime)
-        self.chosen, self.method = chosen, method
+        """Learn from `Ratings`, an `EventLog`, a frame of any library, or a SciPy matrix."""
+        train = _as_ratings(ratings)
+        self.require_memory(train)
+        train, runtime, rankers = train.to(self.runtime.device), self.runtime, self._ranker_options
+        chosen, method = choose(self._options, train, runtime)
+        borrowed = Lazy(partial(fit_ranker, rankers, train, runtime)) if rankers else None
+        self._fitted = Fitted.of(method, train, method.fit(train, runtime), runtime, borrowed)
+        self._chosen, self.method = chosen, method
         return self
 
     def require_memory(self, ratings: Ratings) -> None:
@@ -101,15 +136,15 @@ class Model:
         """
         if items is None:
             users, items = read_ids(users, self.ratings, user=None, item=None)
-        user_ids, user_indices = self._locate(users, "user")
-        item_ids, item_indices = self._locate(items, "item")
+        user_ids, user_indices = locate_ids(self.ratings, users, "user")
+        item_ids, item_indices = locate_ids(self.ratings, items, "item")
         if is_list_like(users) and is_list_like(items) and len(user_ids) != len(item_ids):
             raise PeerageError(f"got {len(user_ids)} users but {len(item_ids)} items")
         user_indices, item_indices = torch.broadcast_tensors(user_indices, item_indices)
         count = len(user_indices)
         if times is not None:
             times = read_times(times, count).to(self.runtime.device)
-        answers = self.fitted.answer(user_indices, item_indices, times)
+        answers = self.fitted.predict(user_indices, item_indices, times)
         warn_if_mostly_unknown(answers.sources)
         user_ids, item_ids = (
             ids if len(ids) == count else ids.repeat(count) for ids in (user_ids, item_ids)
@@ -127,32 +162,24 @@ class Model:
         allow_rated: bool = False,
         order: Order = "joined",
     ) -> pd.DataFrame:
-        """The n best items for some users, for all (None), or for a new person's `profile`.
+        """The n best items for some users, for all (None), or for a person's `profile`.
 
-        A profile is {item: rating}, or a table of item and rating. The model is not changed.
+        A profile is {item: rating}, or a table of item and rating. Under a known user's id, it adds
+        to their history. `candidates` are items, or a table of user and item. The model is not
+        changed.
         """
         _require_count(n)
         if order not in get_args(Order):
             raise PeerageError(f"order={order!r}: should be one of {', '.join(get_args(Order))}")
-        fitted = self.fitted
-        if profile is None and users is None:
-            ids = self.ratings.user_index.labels
-            indices = torch.arange(len(ids), device=self.runtime.device)
-        elif profile is None:
-            ids, indices = self._locate(users, "user", distinct=True)
-        elif users is None:
-            if not isinstance(profile, Ratings):
-                profile = read_profiles(profile, self.ratings)
-            (fitted, indices), ids = with_profiles(fitted, profile), profile.user_index.labels
-        else:
-            raise PeerageError("give users or a profile, not both")
-        if unknown := int((~fitted.known_users(indices)).sum()):
-            log.warning(
-                "%s user(s) have no known rating, and get well-liked popular items", unknown
-            )
-        offered = None if candidates is None else self._offered(candidates)
-        lists = top_lists(fitted, indices, n, order, offered, allow_rated=allow_rated)
-        return frames.list_frame(self.ratings, ids, lists)
+        owners, items = split_candidates(self.ratings, candidates)
+        people = audience(
+            self.fitted, owners if users is None and profile is None else users, profile
+        )
+        if unknown := int((~people.fitted.has_history(people.users)).sum()):
+            log.warning("%s user(s) have no known rating, and get popular items", unknown)
+        offered = None if items is None else offered_items(self.ratings, people, owners, items)
+        lists = top_lists(people.fitted, ListRequest(people.users, n, order, offered, allow_rated))
+        return frames.list_frame(self.ratings, people.labels, lists)
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """The parts of one prediction. Their contributions sum to it."""
@@ -162,14 +189,11 @@ class Model:
 
     def because(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
         """The n of the user's own items that do most to put this item on their list."""
-        pair = self._pair(user, item)
-        found = own_items_behind(self.fitted, *(index.clamp_min(0) for index in pair))
-        items, ratings, shares = (part.cpu().numpy() for part in found)
-        frame = pd.DataFrame(
-            frames.item_columns(self.ratings, items) | {"rating": ratings, "would_try": shares}
-        )
-        helping = (shares > 0) & bool(min(pair) >= 0)
-        return frame[helping].nlargest(n, "would_try").reset_index(drop=True)
+        found = own_items_behind(self.fitted, *self._pair(user, item))
+        items, ratings, contributions = (part.cpu().numpy() for part in found)
+        columns = {"rating": ratings, "contribution": contributions}
+        frame = pd.DataFrame(frames.item_columns(self.ratings, items) | columns)
+        return frame[contributions > 0].nlargest(n, "contribution").reset_index(drop=True)
 
     def similar_items(self, items: Any = None, n: int = 10) -> pd.DataFrame:
         """The n items most like each of some, or of all (None), going by the ratings."""
@@ -181,13 +205,13 @@ class Model:
 
     def title(self, item: Any) -> str:
         """The item's title, or "item" and its id."""
-        texts, index = self._locate([item], "item")
+        texts, index = locate_ids(self.ratings, [item], "item")
         titles = frames.item_columns(self.ratings, index[index >= 0].cpu().numpy()).get("title", ())
         return next(filter(None, titles), f"item {texts[0]}")
 
     def experts(self, user: Any) -> pd.DataFrame:
-        """The users whom this one heeds most, best first, with their expertise measures."""
-        index = self._known([user], "user")
+        """The users who count most for this one, best first, with their expertise measures."""
+        index = locate_rated(self.ratings, [user], "user")
         if not isinstance(self.fitted.predictor, HasNeighborhoods):
             raise PeerageError(f"{type(self.method).__name__} picks no neighbours among users")
         group = self.fitted.predictor.neighborhoods(index)
@@ -197,12 +221,6 @@ class Model:
         frame.insert(0, "expert", self.ratings.user_index.labels[group.tolist()])
         return frame
 
-    def svm_weights(self) -> pd.Series:
-        """`pe`'s weight on each standardised expertise measure."""
-        if "svm_weights" not in self.state:
-            raise PeerageError(f"{type(self.method).__name__} has no SVM; PE has")
-        return pd.Series(self.state["svm_weights"].tolist(), self.state["features"], name="weight")
-
     def save(self, folder: PathLike) -> None:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
         save_model(self.fitted, as_path(folder))
@@ -210,48 +228,63 @@ class Model:
     def _similar(self, kind: str, ids: Any, n: int) -> pd.DataFrame:
         _require_count(n)
         rated = self.ratings.counts[kind == "item"].nonzero().squeeze(1)
-        rows, places = (rated if ids is None else self._known(ids, kind)).unique(
+        rows, places = (rated if ids is None else locate_rated(self.ratings, ids, kind)).unique(
             return_inverse=True
         )
-        others, scores = most_alike(self.fitted, rows, n, items=kind == "item")
+        others, scores = most_similar(self.fitted, rows, n, items=kind == "item")
         return frames.similar_frame(
             self.ratings, kind, rows[places], others[places], scores[places]
         )
 
-    def _offered(self, candidates: Any) -> Tensor:
-        """-> (I,) bool."""
-        texts, items = self._locate(candidates, "item", distinct=True)
-        unknown = texts[(items < 0).cpu().numpy()]
-        if len(unknown) == len(texts):
-            raise PeerageError(f"the model knows none of the candidates {texts[:3].tolist()}")
-        if len(unknown):
-            log.warning(
-                "%s unknown candidate(s) left out, such as %r", len(unknown), unknown.tolist()[0]
-            )
-        return items[items >= 0].bincount(minlength=self.ratings.n_items) > 0
-
     def _pair(self, user: Any, item: Any) -> tuple[Tensor, Tensor]:
         if is_list_like(user) or is_list_like(item):
             raise PeerageError("an explanation is for one user and one item")
-        return self._locate(user, "user")[1], self._locate(item, "item")[1]
+        return locate_ids(self.ratings, user, "user")[1], locate_ids(self.ratings, item, "item")[1]
 
-    def _known(self, ids: Any, kind: str) -> Tensor:
-        """The indices of users or items that must have ratings."""
-        side = kind == "item"
-        texts, indices = self._locate(ids, kind)
-        missing = (indices < 0) | (self.ratings.counts[side][indices] == 0)
-        if missing.any() or len(texts) == 0:
-            named = texts[missing.cpu().numpy()][:3].tolist()
-            raise PeerageError(f"the model has no ratings for the {kind}(s) {named}")
-        return indices
 
-    def _locate(self, ids: Any, kind: str, *, distinct: bool = False) -> tuple[pd.Index, Tensor]:
-        """Users or items as results show them, and their indices, or -1."""
-        if is_frame(ids):
-            (ids,) = read_ids(ids, self.ratings, **{kind: None})
-        index = self.ratings.item_index if kind == "item" else self.ratings.user_index
-        labels, places = locate(ids, index, distinct=distinct)
-        return labels, torch.from_numpy(places).to(self.runtime.device)
+def fit_ranker(options: Sequence[Combination], train: Ratings, runtime: Runtime) -> FittedRanker:
+    method = choose(options, train, runtime).method
+    return FittedRanker.of(method, train, method.fit(train, runtime), runtime)
+
+
+def _ranking_method(ranker: "str | Method | Model | None") -> Method | None:
+    if ranker is None or ranker == "none":
+        return None
+    method = ranker.method if isinstance(ranker, Model) else ranker
+    method = method_class(method)() if isinstance(method, str) and method in METHODS else method
+    if not isinstance(method, Method) or not method.ranks_items:
+        names = ", ".join(name for name in METHODS if method_class(name)().ranks_items)
+        raise PeerageError(f"ranker={ranker!r} does not rank items; try {names} or none")
+    return method
+
+
+def _combinations(
+    method: Method, ranker: Method | None, tune: Mapping[str, Any] | Literal["usual"]
+) -> tuple[list[Combination], list[Combination]]:
+    """For the method and for its ranker, whose grid is under the key "ranker"."""
+    own, rankers = tune, {}
+    if not isinstance(tune, str):
+        own, rankers = (
+            {n: values for n, values in tune.items() if n != "ranker"},
+            tune.get("ranker", {}),
+        )
+    if rankers and (ranker is None or not isinstance(rankers, Mapping)):
+        raise PeerageError(
+            "tune.ranker needs a ranker's settings, as in +tune.ranker.ridge=[100,300]"
+        )
+    return combinations(method, own), [] if ranker is None else combinations(ranker, rankers)
+
+
+def _as_ratings(data: Any) -> Ratings:
+    if isinstance(data, EventLog):
+        return Ratings.from_events(data.with_sorted_ids()).learnable()
+    if is_frame(data):
+        return Ratings.from_frame(data)
+    if hasattr(data, "tocoo"):
+        return Ratings.from_sparse(data)
+    if not isinstance(data, Ratings) or len(data) == 0:
+        raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
+    return data
 
 
 def _require_count(n: Any) -> None:

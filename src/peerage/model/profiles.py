@@ -1,42 +1,37 @@
-"""Answer for new people from their ratings, with no refit and no change to the model."""
+"""Turn people's own ratings into queries against a fitted model."""
 
 import logging
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from peerage.core.sparse import SparseRows
 from peerage.data.ratings import Ratings
-from peerage.methods.bias import Bias
 from peerage.model.fitted import Fitted
 
 log = logging.getLogger(__name__)
 
 
-def with_profiles(fitted: Fitted, profiles: Ratings) -> tuple[Fitted, Tensor]:
-    """A model whose last users are the new people, and their indices."""
+def for_profiles(fitted: Fitted, profiles: Ratings, users: Tensor) -> Fitted:
+    """The model, answering for the people of `profiles`.
+
+    `users` (Q,) has the known user whose history each profile adds to, or -1.
+    """
     train, device = fitted.train, fitted.runtime.device
-    items = train.locate(profiles)[1]
+    items = torch.from_numpy(train.item_index.find(profiles.item_ids))[profiles.items.cpu()]
+    rows, items, values = (part.to(device) for part in (profiles.users, items, profiles.values))
     if count := int((items < 0).sum()):
         log.warning("%s of the profile's %s items are unknown, and left out", count, len(items))
-    profiles, items = profiles.to(device).select(items >= 0), items[items >= 0]
-    added = {
-        "users": profiles.users + train.n_users,
-        "items": items,
-        "values": profiles.values,
-        "timestamps": profiles.timestamps,
-    }
-    if train.timestamps is not None and profiles.timestamps is None:
-        added["timestamps"] = train.timestamps.max().expand(len(items))
-    tensors = {name: torch.cat([old, added[name]]) for name, old in train.tensors().items()}  # type: ignore[list-item]
-    user_ids = train.user_ids.append(profiles.user_ids)
-    extended = replace(train, user_ids=user_ids, declared_scale=train.scale, **tensors)  # type: ignore[arg-type]
-
-    users = torch.arange(train.n_users, extended.n_users, device=device)
-    method, stand_in = fitted.method, False
-    state = method.fold_in(extended, fitted.state, users, fitted.runtime)
-    if state is None:
-        log.warning("%s cannot take a new profile, so bias answers", type(method).__name__)
-        method, stand_in = Bias(), True
-        state = method.fold_in(extended, vars(fitted.biases), users, fitted.runtime)
-    return Fitted(method, extended, state, fitted.runtime, parent=fitted, stand_in=stand_in), users
+    if profiles.timestamps is None:
+        times = torch.full_like(rows, train.latest_time, dtype=torch.float64)
+    else:
+        times = profiles.timestamps.to(device)
+    # An item with no training rating says nothing of a taste, but it still stays off the list.
+    usable = ((items >= 0) & (train.counts[1][items] > 0)).nonzero().squeeze(1)
+    queries = fitted.queries.take(users).adding(*(t[usable] for t in (rows, items, values, times)))
+    if fitted.withheld is not None:
+        earlier = fitted.withheld.take(users)
+        rows, items = torch.cat([earlier.rows, rows]), torch.cat([earlier.columns, items])
+    elif len(usable) == len(rows):
+        return fitted.for_queries(queries, None)
+    return fitted.for_queries(queries, SparseRows.marking(rows, items, len(users), train.n_items))

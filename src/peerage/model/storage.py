@@ -3,16 +3,21 @@
 import json
 import time
 from collections import Counter
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load, save
+from torch import Tensor
 
-import peerage
 from peerage.core.errors import PeerageError
+from peerage.core.lazy import Lazy
 from peerage.core.ownership import names_in, replacing
 from peerage.core.runtime import Runtime
+from peerage.core.sparse import SparseRows
 from peerage.core.staging import POLL_SECONDS, current_copy
 from peerage.data.storage import (
     DAMAGED,
@@ -24,13 +29,20 @@ from peerage.data.storage import (
 )
 from peerage.methods import METHODS, method_class, method_name
 from peerage.methods.base import Method
-from peerage.model.fitted import Fitted
+from peerage.model.fitted import Fitted, FittedRanker
+from peerage.model.migration import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
-WITHHELD = "model.withheld"
 PARTS = (*RATINGS_PARTS, "state.json", "state.safetensors")
+# In state.json, {TENSOR: name} stands for a tensor of state.safetensors.
+TENSOR = "$tensor"
 READS_OF_ONE_COPY = 3
+
+
+class Loaded(NamedTuple):
+    fitted: Fitted
+    ranker: Method | None  # The one that it borrows.
 
 
 def is_saved_model(folder: Path) -> bool:
@@ -39,39 +51,70 @@ def is_saved_model(folder: Path) -> bool:
 
 
 def save_model(fitted: Fitted, folder: Path) -> None:
-    tensors = {
-        name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, value in (fitted.state | {WITHHELD: fitted.withheld}).items()
-        if isinstance(value, torch.Tensor)
+    borrowed = None if fitted.ranker is None or fitted.method.ranks_items else fitted.ranker()
+    withheld, tensors = fitted.withheld, dict[str, Tensor]()
+    states = {
+        "method": fitted.state,
+        "ranker": borrowed.state if borrowed else None,
+        "withheld": None if withheld is None else torch.stack([withheld.rows, withheld.columns]),
     }
-    plain = {name: value for name, value in fitted.state.items() if name not in tensors}
-    state = {"state.json": json.dumps(plain).encode(), "state.safetensors": save(tensors)}
+    text = json.dumps(_without_tensors(states, "", tensors))
+    parts = {"state.json": text.encode(), "state.safetensors": save(tensors)}
     manifest = {
         "format": FORMAT,
-        "peerage": peerage.__version__,
-        "method": method_name(type(fitted.method)),
-        "settings": fitted.method.model_dump(mode="json"),
+        "peerage": version("peerage"),
+        **_description(fitted.method),
+        "ranker": _description(borrowed.method) if borrowed else None,
         "seed": fitted.runtime.seed,
     }
     with replacing(folder, is_saved_model, fitted.train.inputs) as scratch:
-        write_parts(scratch, ratings_to_parts(fitted.train) | state, MANIFEST, manifest)
+        write_parts(scratch, ratings_to_parts(fitted.train) | parts, MANIFEST, manifest)
 
 
-def load_model(folder: Path, runtime: Runtime, own_method: type[Method] | None = None) -> Fitted:
+def load_model(
+    folder: Path, runtime: Runtime, own_method: type[Method] | None, own_ranker: type[Method] | None
+) -> Loaded:
     try:
         manifest, parts = _read_while_others_save(folder)
-        method = (own_method or _known_method(manifest["method"], folder))(**manifest["settings"])
-        tensors = load(parts.pop("state.safetensors"))
-        state = json.loads(parts["state.json"])
-        state |= {name: tensor.to(runtime.device) for name, tensor in tensors.items()}
         runtime = runtime.model_copy(update={"seed": manifest["seed"]})
-        withheld = state.pop(WITHHELD, None)
         train = ratings_from_parts(parts).to(runtime.device)
-        return Fitted(method, train, state, runtime, withheld)
+        tensors = {n: t.to(runtime.device) for n, t in load(parts.pop("state.safetensors")).items()}
+        states = json.loads(
+            parts["state.json"],
+            object_hook=lambda node: tensors[node[TENSOR]] if TENSOR in node else node,
+        )
+        method = _method(manifest, own_method, folder, "method")
+        if manifest["format"] == 1:
+            manifest, states = from_format_1(manifest, states | tensors, train, runtime)
     except PeerageError:
         raise
     except DAMAGED as error:
         raise PeerageError(f"the model in {folder} is damaged: {error}") from None
+    ranker, borrowed = None, None
+    if manifest["ranker"]:
+        ranker = _method(manifest["ranker"], own_ranker, folder, "ranker")
+        borrowed = Lazy(partial(FittedRanker.of, ranker, train, states["ranker"], runtime))
+    fitted = Fitted.of(method, train, states["method"], runtime, borrowed)
+    if (pairs := states["withheld"]) is not None:
+        withheld = SparseRows.marking(pairs[0], pairs[1], train.n_users, train.n_items)
+        fitted = replace(fitted, withheld=withheld)
+    return Loaded(fitted, ranker)
+
+
+def _description(method: Method) -> dict[str, Any]:
+    return {"method": method_name(type(method)), "settings": method.model_dump(mode="json")}
+
+
+def _without_tensors(node: Any, path: str, tensors: dict[str, Tensor]) -> Any:
+    """Move each tensor to `tensors`, under its path."""
+    if isinstance(node, dict):
+        return {
+            key: _without_tensors(value, f"{path}/{key}", tensors) for key, value in node.items()
+        }
+    if not isinstance(node, Tensor):
+        return node
+    tensors[path] = node.detach().cpu().clone(memory_format=torch.contiguous_format)
+    return {TENSOR: path}
 
 
 def _read_while_others_save(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -101,10 +144,13 @@ def _read_while_others_save(folder: Path) -> tuple[dict[str, Any], dict[str, byt
     )
 
 
-def _known_method(name: str, folder: Path) -> type[Method]:
-    if name not in METHODS:
+def _method(
+    description: dict[str, Any], own: type[Method] | None, folder: Path, role: str
+) -> Method:
+    name = description["method"]
+    if own is None and name not in METHODS:
         raise PeerageError(
-            f"{folder} holds the method {name!r}, which is not part of this peerage; "
-            "pass its class, as in peerage.load(folder, method=MyMethod)"
+            f"{folder} holds the {role} {name!r}, which is not part of this peerage; "
+            f"pass its class, as in peerage.load(folder, {role}=MyMethod)"
         )
-    return method_class(name)
+    return (own or method_class(name))(**description["settings"])

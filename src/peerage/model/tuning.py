@@ -1,61 +1,58 @@
 """Choose a method's settings on validation ratings that are cut from its training ratings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from peerage.core.errors import MissingSideData, PeerageError
 from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
-from peerage.methods import method_name
-from peerage.methods.base import Method
+from peerage.methods.base import Grid, Method
 from peerage.model.fitted import Fitted
-
-Grid = Mapping[str, Sequence[Any]]
-Choice = dict[str, Any]
+from peerage.model.list_quality import RankingTask
+from peerage.model.lists import top_lists
 
 VALIDATION = 0.15
-_NEIGHBORS, _GROUPS = {"k": [15, 30, 60]}, {"k": [50, 100, 200]}
-_FACTORS = {"regularization": [0.7, 1.0, 1.4]}
-USUAL: dict[str, Grid] = {
-    "bias": {"user_shrinkage": [2, 5, 15], "item_shrinkage": [2, 5, 15]},
-    "knn": {**_NEIGHBORS, "jaccard": [False, True], "item_based": [False, True]},
-    **dict.fromkeys(("wga", "pga", "bert_cf"), _NEIGHBORS),
-    **dict.fromkeys(("su", "ce", "sce", "heavy", "pe"), _GROUPS),
-    **dict.fromkeys(("mf", "bert_mf"), _FACTORS),
-    "bert_hors": {"learning_rate": [0.003, 0.01]},
-    "bert_more": {"use": [["sentiment", "metadata"], ["metadata"], ["sentiment"]]},
-    "learned": {"objective": ["squared", "absolute"]},
-}
 
 
-def combinations(method: Method, grid: Grid | Literal["usual"]) -> list[tuple[Choice, Method]]:
+class Combination(NamedTuple):
+    settings: dict[str, Any]  # The values that the grid gave.
+    method: Method
+
+
+def combinations(method: Method, grid: Grid | Literal["usual"]) -> list[Combination]:
     """Every combination, each checked now so that a bad value fails before any work."""
-    grid = USUAL.get(method_name(type(method)), {}) if grid == "usual" else grid
+    grid = method.usual_grid if grid == "usual" else grid
     for name, values in grid.items():
         if not isinstance(values, list | tuple | range) or len(values) == 0:
             raise PeerageError(f"tune.{name}={values!r}: should be a list, such as [10,30]")
     choices = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-    return [(choice, method.changed(**choice)) for choice in choices]
+    return [Combination(settings, method.changed(**settings)) for settings in choices]
 
 
-def choose(
-    options: Sequence[tuple[Choice, Method]], train: Ratings, runtime: Runtime
-) -> tuple[Choice, Method]:
-    """The lowest validation MAE, the first among equals, of those that the data allows."""
+def choose(options: Sequence[Combination], train: Ratings, runtime: Runtime) -> Combination:
+    """The lowest validation loss, the first among equals, of those that the data allows."""
     if len(options) == 1 or int(VALIDATION * len(train)) == 0:
         return options[0]
-    inner, held = hold_out(train, VALIDATION, runtime.seed + 10)
-    errors, lacking = {}, []
+    inner, validation = hold_out(train, VALIDATION, runtime.seed + 10)
+    losses, lacking = {}, []
     for number, (_, method) in enumerate(progress(options, "tuning")):
         try:
-            fitted = Fitted(method, inner, method.fit(inner, runtime), runtime)
+            fitted = Fitted.of(method, inner, method.fit(inner, runtime), runtime)
         except MissingSideData as error:
             lacking.append(error)
-            continue
-        values = fitted.answer(held.users, held.items, held.timestamps).values
-        errors[number] = (values - held.values).abs().double().mean().item()
-    if not errors:
+        else:
+            losses[number] = _loss(fitted, validation)
+    if not losses:
         raise lacking[0]
-    return options[min(errors, key=errors.__getitem__)]
+    return options[min(losses, key=losses.__getitem__)]
+
+
+def _loss(fitted: Fitted, validation: Ratings) -> float:
+    """The MAE or, for a method that only ranks, minus the nDCG."""
+    if fitted.method.predicts_ratings:
+        values = fitted.predict(validation.users, validation.items, validation.timestamps).values
+        return (values - validation.values).abs().double().mean().item()
+    task = RankingTask.of(fitted.train, validation, fitted.runtime.seed)
+    return -task.measure(top_lists(fitted, task.request).items)["ndcg"] if task else 0.0

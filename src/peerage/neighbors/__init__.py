@@ -1,1 +1,1 @@
-"""Co-rating sums, similarities, the choice of neighbours and their weighted vote."""
+"""Co-rating sums -> similarity -> search -> weighted average. Rows are users, or items."""

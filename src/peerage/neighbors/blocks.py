@@ -1,18 +1,16 @@
-"""What comparing rows yields: a block of rows at a time, each measured against the others."""
+"""What comparing rows takes and yields: a block of rows at a time, measured against the others."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.sums import Sums
-
-ALIGNMENT = 256
-
-# From sums to one or more symmetric measures of the same shape.
-Measures = Callable[[Sums], Sequence[Tensor]]
+from peerage.core.sparse import SparseRows
+from peerage.core.topk import padded_width
+from peerage.neighbors.sums import ScaledRows, Sums, Total
 
 
 class Block(NamedTuple):
@@ -30,17 +28,46 @@ class Comparer(Protocol):
     def blocks(
         self, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None = None
     ) -> Iterator[Block]:
-        """Blocks against all rows, in order, that cover the sorted rows and perhaps others.
+        """Blocks against all the others, in order, that cover the sorted rows and perhaps more.
 
         With `asked`, only those who rated one of a row's columns there need be measured.
         """
         ...
 
-    def acquaintances(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator[Block]:
-        """As `blocks`, but in any order, and others at the floor may be left out."""
-        ...
 
+@dataclass(frozen=True, eq=False)
+class Operands:
+    """The rows to compare with the training rows: those themselves, or else `queries`."""
 
-def padded_width(n_rows: int) -> int:
-    """Room for a spare column, which stands for nobody, in a width that `top_k` can fold."""
-    return (n_rows // ALIGNMENT + 1) * ALIGNMENT
+    others: ScaledRows
+    measures: Callable[[Sums], Sequence[Tensor]]  # It gives `outputs` symmetric measures.
+    outputs: int = 1
+    floor: float = 0.0  # Every measure of two rows that share no column.
+    queries: SparseRows | None = None  # In the units of `others`.
+    same_as: Tensor | None = None  # (Q,), the training row that each query extends, or -1
+
+    @property
+    def own(self) -> SparseRows:
+        return self.others.matrix if self.queries is None else self.queries
+
+    @property
+    def width(self) -> int:
+        return padded_width(self.others.matrix.n_rows)
+
+    @property
+    def exact_degree(self) -> int:
+        return self.others.exact_degree if self.queries is None else 0
+
+    @cached_property
+    def co_ratings(self) -> Tensor:
+        """How many training ratings there are in each own row's columns."""
+        return self.own.totals(self.others.matrix.column_counts)
+
+    def own_places(self, rows: Tensor) -> Tensor:
+        """Each row's own place among the others, or else the last place, which is padding."""
+        return rows if self.same_as is None else self.same_as[rows] % self.width
+
+    def measure(self, total: Total, x_sizes: Tensor, y_sizes: Tensor) -> Sequence[Tensor]:
+        return self.measures(
+            Sums(total, x_sizes, y_sizes, self.others.span, self.exact_degree == 2)
+        )

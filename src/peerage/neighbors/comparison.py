@@ -1,43 +1,40 @@
 """Compare rows by their ratings, in whichever of two ways the data makes cheaper."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Self
 
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
-from peerage.neighbors.blocks import Block, Measures
-from peerage.neighbors.links import linked_blocks, narrow_blocks
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.sums import Profiles
-from peerage.neighbors.tiles import tiled_blocks
+from peerage.core.sparse import SparseRows
+from peerage.neighbors.blocks import Block, Operands
+from peerage.neighbors.dense_blocks import dense_blocks
+from peerage.neighbors.sparse_blocks import scattered_blocks, sparse_blocks
 
-# In units of what a tile spends on one of the others' ratings: measuring one pair of rows, and
-# following one co-rating.
+# In units of what a dense block spends on one of the others' ratings: measuring one pair of rows,
+# and following one co-rating.
 PAIR_COST, CO_RATING_COST = 45, 400
 
 
-class Comparison(NamedTuple):
-    """`measures` gives `outputs` tensors, which are `floor` for rows that share no column."""
-
-    profiles: Profiles
-    measures: Measures
-    outputs: int = 1
-    floor: float = 0.0
+class Comparison(Operands):
+    def for_rows(self, matrix: SparseRows, same_as: Tensor) -> Self:
+        """Compare these rows with the training rows, each but for the row that it extends."""
+        return replace(self, queries=self.others.scaled_alike(matrix), same_as=same_as)
 
     def blocks(
         self, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None = None
     ) -> Iterator[Block]:
-        if self._sparse(rows):
-            return linked_blocks(*self, rows, runtime, label, asked)
-        return tiled_blocks(*self, rows, runtime, label)
+        if self._has_few_co_ratings(rows):
+            return scattered_blocks(self, rows, runtime, label, asked)
+        return dense_blocks(self, rows, runtime, label)
 
-    def acquaintances(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator[Block]:
-        if self._sparse(rows):
-            return narrow_blocks(self.profiles, self.measures, self.floor, rows, runtime, label)
-        return tiled_blocks(*self, rows, runtime, label)
+    def sparse_blocks(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator[Block]:
+        """As `blocks`, but in any order, and others at the floor may be left out."""
+        way = sparse_blocks if self._has_few_co_ratings(rows) else dense_blocks
+        return way(self, rows, runtime, label)
 
-    def _sparse(self, rows: Tensor) -> bool:
-        matrix = self.profiles.matrix
-        tiled = len(rows) * (len(matrix.values) + PAIR_COST * matrix.n_rows)
-        return CO_RATING_COST * int(self.profiles.co_ratings[rows].sum()) < tiled
+    def _has_few_co_ratings(self, rows: Tensor) -> bool:
+        others = self.others.matrix
+        dense_cost = len(rows) * (len(others.values) + PAIR_COST * others.n_rows)
+        return CO_RATING_COST * int(self.co_ratings[rows].sum()) < dense_cost

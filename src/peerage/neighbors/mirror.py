@@ -1,4 +1,4 @@
-"""Measures are symmetric, so each pair of rows can be computed once and its image kept."""
+"""Measures are symmetric, so a block can keep its results for the later blocks that need them."""
 
 import torch
 from torch import Tensor
@@ -12,23 +12,23 @@ def mirror_bytes(n_rows: int, size: int) -> float:
 
 
 def unmirrored(n_rows: int, block: slice, own: slice, size: int, chunk_size: int) -> list[slice]:
-    """The others that a tile must still meet: the rest of its block, and whole later blocks."""
+    """What a tile must be compared with: the rest of its block, and whole later blocks."""
     later = spans(n_rows, max(size, chunk_size - chunk_size % size), start=block.stop)
     return [slice(block.start + own.start, block.stop), *later]
 
 
 class Mirror:
-    """Squares of one matrix, each kept for the later block that has its image.
+    """Keeps square (a, b) of the matrix until block b reads it as square (b, a).
 
-    A square that waits for d blocks takes a slot in the d-th of some rings, where it replaces the
-    one just read.
+    All the squares with the same distance b - a share one ring buffer. A new square takes the slot
+    that was just read, so at most a quarter of the matrix is stored at a time.
     """
 
     def __init__(self, n_blocks: int, size: int, tile_size: int, runtime: Runtime) -> None:
-        waits = torch.arange(1, n_blocks, device=runtime.device)
-        lengths = torch.minimum(waits, n_blocks - waits)
+        distances = torch.arange(1, n_blocks, device=runtime.device)
+        lengths = torch.minimum(distances, n_blocks - distances)
         blocks = torch.arange(n_blocks, device=runtime.device)[:, None]
-        self._slots = lengths.cumsum(0) - lengths + blocks % waits  # (blocks, waits)
+        self._slots = lengths.cumsum(0) - lengths + blocks % distances  # (blocks, distances)
         self._size, self._tile_size = size, tile_size
         self._squares = runtime.filled((size // tile_size, n_blocks**2 // 4, size, tile_size), 0.0)
 
@@ -38,8 +38,8 @@ class Mirror:
         earlier = matrix[:, : block.start].unflatten(
             1, (number, len(self._squares), self._tile_size)
         )
-        for wait, slot in enumerate(self._slots[number, :number].tolist(), start=1):
-            earlier[:, number - wait] = self._squares[:, slot, : len(matrix)].transpose(0, 1)
+        for distance, slot in enumerate(self._slots[number, :number].tolist(), start=1):
+            earlier[:, number - distance] = self._squares[:, slot, : len(matrix)].transpose(0, 1)
 
     def keep(self, own: slice, others: slice, values: Tensor) -> None:
         """One of the block's tiles against one of its `unmirrored` runs. (V, T)."""

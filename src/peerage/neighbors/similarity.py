@@ -6,32 +6,32 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from peerage.neighbors.rows import SparseRows
-from peerage.neighbors.sums import Profiles, Sums
+from peerage.core.sparse import SparseRows
+from peerage.neighbors.sums import ScaledRows, Sums
 
 SimilarityName = Literal["pearson", "cosine", "msd"]
 
-# A spread under this share of its mean square is rounding error: the ratings are constant.
+# A variance under this share of its mean square is rounding error: the ratings are constant.
 ROUNDING = 1e-5
-# The root of 0 is slow, so this stands in for it. Against any real root it is below rounding.
+# The root of 0 is slow, so we take the root of this squared. Beside a real root it vanishes.
 TINY = 2.0**-50
 
 
 def pearson(sums: Sums) -> Tensor:
     """Correlation over the shared columns, centred on their own means."""
-    (x, xx), (y, yy) = sums.x_and_xx(), sums.y_and_yy()
-    covariance = sums.xy().mul_(sums.n).addcmul_(x, y, value=-1)
-    return _over_root(covariance, _spread(sums, x, xx).mul_(_spread(sums, y, yy)))
+    x, xx, y, yy = sums.total(1, 0), sums.total(2, 0), sums.total(0, 1), sums.total(0, 2)
+    covariance = sums.total(1, 1).mul_(sums.n).addcmul_(x, y, value=-1)
+    return _over_root(covariance, _variance(sums, x, xx).mul_(_variance(sums, y, yy)))
 
 
 def cosine(sums: Sums) -> Tensor:
     """Cosine of the raw ratings on the shared columns."""
-    return _over_root(sums.xy(), sums.xx().mul_(sums.yy()))
+    return _over_root(sums.total(1, 1), sums.total(2, 0).mul_(sums.total(0, 2)))
 
 
 def msd(sums: Sums) -> Tensor:
     """1 - mean((x - y)^2) / range^2."""
-    squared = sums.xx().add_(sums.yy()).sub_(sums.xy(), alpha=2)
+    squared = sums.total(2, 0).add_(sums.total(0, 2)).sub_(sums.total(1, 1), alpha=2)
     largest = sums.n * sums.span**2
     return squared.neg_().add_(largest).div_(largest).nan_to_num_(0, 0, 0).clamp_(0, 1)
 
@@ -47,10 +47,10 @@ def overlap(sums: Sums) -> Tensor:
     return sums.n.clone()
 
 
-def _spread(sums: Sums, total: Tensor, squares: Tensor) -> Tensor:
-    """n^2 times the variance, or exactly 0 for constant ratings. Uses up both tensors."""
-    spread = squares.mul_(sums.n).sub_(total.mul_(total))
-    return spread if sums.exact else spread.mul_(total.mul_(ROUNDING).lt_(spread))
+def _variance(sums: Sums, total: Tensor, squares: Tensor) -> Tensor:
+    """n^2 times the variance, or exactly 0 for constant ratings. Overwrites both tensors."""
+    variance = squares.mul_(sums.n).sub_(total.mul_(total))
+    return variance if sums.exact else variance.mul_(total.mul_(ROUNDING).lt_(variance))
 
 
 def _over_root(product: Tensor, squared_norm: Tensor) -> Tensor:
@@ -66,6 +66,6 @@ SIMILARITIES: dict[SimilarityName, Callable[[Sums], Tensor]] = {
 }
 
 
-def profiles_for(name: SimilarityName, matrix: SparseRows, scale: tuple[float, float]) -> Profiles:
+def scaled_rows(name: SimilarityName, matrix: SparseRows, scale: tuple[float, float]) -> ScaledRows:
     """Only Pearson ignores a shift of one row's ratings, so only its rows are centred."""
-    return Profiles(matrix, scale[1] - scale[0], centered=name == "pearson")
+    return ScaledRows(matrix, scale[1] - scale[0], centered=name == "pearson")

@@ -29,10 +29,12 @@ STYLE = {
 }
 SIZE = (5.0, 3.7)
 MOST_LINES, FEWEST_RATINGS = 6, 30
-AUDIT = "leak, not a method: pga with w picked on test"
+AUDIT = "leak, not a method: weights picked on test"
 SPLIT_AXES = {"keep": ("ratings kept", "mse"), "drop_last_months": ("months dropped", "mae")}
 
 Points = Sequence[tuple[float, float]]
+Chart = dict[str, Any]  # The fields of `peerage.methods.base.Chart`.
+FoldValues = dict[str, list[list[float]]]  # By run, the values of a chart in each fold.
 
 
 class Picture(NamedTuple):
@@ -149,45 +151,58 @@ def errors_by_activity(standing: Standing) -> Iterator[Picture]:
             yield _lines(f"MAE by {axis}", axis, "MAE", lines, log=True)
 
 
-def genetic(standing: Standing) -> Iterator[Picture]:
-    if runs := _leading_runs(standing, lambda run: run.fold_details("convergence")):
-        histories = {run.label: np.array(run.fold_details("convergence")[0]) for run in runs}
-        lines: dict[str, Points] = {n: list(enumerate(h - h[0])) for n, h in histories.items()}
-        caption = "The genetic search, first fold"
-        yield _lines(caption, "generation", "change in the best fitness (MAE)", lines)
-    if runs := _leading_runs(standing, lambda run: run.fold_details("weights")):
-        figure, axes = _canvas("w (0: Jaccard alone, 1: similarity alone)", "share of users")
-        for run in runs:
-            counts = np.sum(run.fold_details("weights"), axis=0)
-            axes.stairs(
-                counts / counts.sum(), np.linspace(0, 1, len(counts) + 1), label=run.label, lw=1.5
+def own_charts(standing: Standing) -> Iterator[Picture]:
+    """The charts that methods record of their fits. Those with one title share a figure."""
+    charts = {
+        c["title"]: c for run in standing.runs for fold in run.fold_details("charts") for c in fold
+    }
+    for title, chart in charts.items():
+        leaders = _leading_runs(standing, methodcaller("charts", title))
+        if leaders:
+            draw = {"curve": _curves, "histogram": _histograms, "bars": _bars}[chart["kind"]]
+            yield draw(
+                chart, {run.label: [c["values"] for c in run.charts(title)] for run in leaders}
             )
-        _legend(figure, [run.label for run in runs])
-        yield Picture("The spread of personal weights", figure)
 
 
-def experts(standing: Standing) -> Iterator[Picture]:
+def _curves(chart: Chart, folds: FoldValues) -> Picture:
+    lines: dict[str, Points] = {label: list(enumerate(own[0])) for label, own in folds.items()}
+    return _lines(f"{chart['title']}, first fold", chart["x"], chart["y"], lines)
+
+
+def _histograms(chart: Chart, folds: FoldValues) -> Picture:
+    figure, axes = _canvas(chart["x"], chart["y"])
+    for label, own in folds.items():
+        counts = np.sum(own, axis=0)
+        axes.stairs(counts / counts.sum(), np.linspace(0, 1, len(counts) + 1), label=label, lw=1.5)
+    _legend(figure, list(folds))
+    return Picture(chart["title"], figure)
+
+
+def _bars(chart: Chart, folds: FoldValues) -> Picture:
+    """Of the best run alone."""
+    (label, own), *_ = folds.items()
+    figure, axes = _canvas(chart["x"], chart["y"])
+    names = [name.replace("_", " ") for name in chart["labels"]]
+    axes.barh(names, np.mean(own, axis=0), alpha=0.6)
+    for values in own:
+        axes.plot(values, names, "k.")
+    return Picture(f"{chart['title']} of {label}; dots are folds", figure)
+
+
+def neighborhoods(standing: Standing) -> Iterator[Picture]:
     if runs := _leading_runs(standing, lambda run: "neighborhood_overlap" in run.metrics):
         names = [name for name in runs[0].metrics if name.startswith("neighbors_")]
         angles = np.linspace(0, 2 * np.pi, len(names) + 1)
         figure, axes = _canvas("", "", projection="polar")
         for run in runs:
             axes.plot(angles, [run.metrics[name] for name in [*names, names[0]]], label=run.label)
-        axes.set_xticks(
-            angles[:-1], [n.removeprefix("neighbors_").replace("_", "\n") for n in names]
-        )
+        labels = [name.removeprefix("neighbors_").replace("_", "\n") for name in names]
+        axes.set_xticks(angles[:-1], labels)
         axes.tick_params(axis="x", pad=10)
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         _legend(figure, [run.label for run in runs])
         yield Picture("Neighbours' mean expertise, in standard deviations", figure)
-    for run in _leading_runs(standing, lambda run: run.fold_details("svm"))[:1]:
-        folds = run.fold_details("svm")
-        names, weights = [n.replace("_", " ") for n in folds[0]], [list(f.values()) for f in folds]
-        figure, axes = _canvas("weight on the standardised measure", "")
-        axes.barh(names, np.mean(weights, axis=0), alpha=0.6)
-        for fold in weights:
-            axes.plot(fold, names, "k.")
-        yield Picture(f"The SVM of {run.label}; dots are folds", figure)
 
 
 def training(standing: Standing) -> Iterator[Picture]:
@@ -207,8 +222,8 @@ def pictures_of(standing: Standing) -> Iterator[Picture]:
         swept_settings,
         accuracy_against_time,
         errors_by_activity,
-        genetic,
-        experts,
+        own_charts,
+        neighborhoods,
         training,
     ):
         yield from draw(standing)

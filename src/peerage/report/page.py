@@ -14,6 +14,7 @@ from matplotlib import rc_context
 
 from peerage.core.ownership import replacing_all
 from peerage.data.io.writing import write_table
+from peerage.evaluation.records import Run
 from peerage.evaluation.summary import Summary
 from peerage.report.contents import CONTENTS, checksums
 from peerage.report.figures import STYLE, Picture, pictures_of, swept_splits
@@ -42,7 +43,10 @@ def write_report(summary: Summary, folder: Path, metric: str, figure_format: str
             sections=sections,
             across=across,
             summary=summary,
-            untested=[run for run in summary.runs if metric not in run.metrics],
+            lists=[
+                (runs[0].conditions, _list_cells(runs)) for runs in summary.with_rankers(metric)
+            ],
+            untested=summary.untested(metric),
             checksums=checksums(scratch),
             level=LEVEL,
             resamples=RESAMPLES,
@@ -86,7 +90,7 @@ def _cells(standing: Standing, table: pd.DataFrame) -> pd.DataFrame:
         "p against the best": ["<0.001" if p == "0.000" else p for p in shown("p", ".3f")],
         METRIC_NAMES[other]: shown(other, ".4f"),
         "F1": shown("f1", ".4f"),
-        **({"nDCG@10": shown("ndcg_at_10", ".4f")} if "ndcg_at_10" in table else {}),
+        **({"nDCG@10 (ranker)": _with_rankers(table)} if "ndcg_at_10" in table else {}),
         "seconds": [
             seconds + " shared" * bool(sharing > 1)
             for seconds, sharing in zip(
@@ -98,6 +102,23 @@ def _cells(standing: Standing, table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells)
 
 
+def _with_rankers(table: pd.DataFrame) -> list[str]:
+    figures = zip(table["ndcg_at_10"], table["ranker"].fillna("none"), strict=True)
+    return ["" if pd.isna(ndcg) else f"{ndcg:.4f} ({ranker})" for ndcg, ranker in figures]
+
+
+def _list_cells(runs: Sequence[Run]) -> pd.DataFrame:
+    table = pd.DataFrame(run.metrics for run in runs)
+    cells = {
+        "rank": table.index + 1,
+        "method": [run.label for run in runs],
+        "nDCG@10 (ranker)": _with_rankers(table),
+    }
+    for name in ("precision", "recall", "coverage"):
+        cells[f"{name}@10"] = table[f"{name}_at_10"].map("{:.4f}".format)
+    return pd.DataFrame(cells)
+
+
 def _section(standing: Standing, figures: list[dict[str, str]]) -> dict[str, Any]:
     leaders = standing.leaders
     names = [
@@ -106,6 +127,10 @@ def _section(standing: Standing, figures: list[dict[str, str]]) -> dict[str, Any
         if any(n in r.metrics for r in standing.runs)
     ]
     measures = leaders.set_index("label")[[n for n in names if n not in NOT_MEASURES]].T
+    measures = measures.map(lambda value: "" if pd.isna(value) else f"{value:.4f}")
+    if "ndcg_at_10" in measures.index:
+        rankers = leaders.set_index("label")[["ranker"]].fillna("none").T
+        measures = pd.concat([rankers, measures])
     chosen = [
         (run.label, [json.dumps(choice) for choice in run.metrics["chosen"]])
         for run in standing.runs
@@ -116,9 +141,7 @@ def _section(standing: Standing, figures: list[dict[str, str]]) -> dict[str, Any
         "density": standing.runs[0].mean_detail("density"),
         "leaders": _cells(standing, leaders),
         "everyone": _cells(standing, standing.table) if len(leaders) < len(standing.runs) else None,
-        "measures": measures.map(lambda v: "" if pd.isna(v) else f"{v:.4f}")
-        .rename_axis("")
-        .reset_index(),
+        "measures": measures.rename_axis("").reset_index(),
         "chosen": chosen,
         "figures": figures,
     }

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from peerage.core.files import writable_cache_folder
 from peerage.core.runtime import progress, spans
-from peerage.text.encoder import Encoder, Pool
+from peerage.text.encoder import Encoder, Pooling
 
 BATCH = 64
 LOCK_SECONDS = 120
 
 
-def encode_once(encoder: Encoder, texts: Sequence[str], pool: Pool, label: str) -> Tensor:
+def encode_once(encoder: Encoder, texts: Sequence[str], pool: Pooling, label: str) -> Tensor:
     """A vector per text; `label` names the kind. -> (len(texts), D), on the CPU.
 
     Each batch is stored as it is done, so an interrupted run loses little.
@@ -34,7 +34,7 @@ def encode_once(encoder: Encoder, texts: Sequence[str], pool: Pool, label: str) 
 
 
 def _encode_missing(
-    path: Path, encoder: Encoder, texts: Sequence[str], pool: Pool, label: str
+    path: Path, encoder: Encoder, texts: Sequence[str], pool: Pooling, label: str
 ) -> dict[str, bytes]:
     keys = {text: hashlib.sha256(text.encode()).digest() for text in texts}
     with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as store:

@@ -1,4 +1,7 @@
-"""A pretrained transformer with its tokenizer, loaded by name or rebuilt from a saved model."""
+"""A pretrained transformer with its tokenizer, loaded by name or rebuilt from a saved model.
+
+transformers takes seconds to import, so it is imported only where it is used.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -8,15 +11,13 @@ from typing import Any, Self
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils import logging as hub_logging
 
 from peerage.core.errors import PeerageError
 from peerage.core.files import as_path, tensor_digest
 from peerage.core.runtime import spans
 
 # From an encoder's output and its token mask to a vector per text: (B, T, H), (B, T) -> (B, H).
-Pool = Callable[[Tensor, Tensor], Tensor]
+Pooling = Callable[[Tensor, Tensor], Tensor]
 
 MAX_TOKENS = 128
 TEXTS_AT_ONCE = 256
@@ -26,7 +27,7 @@ def fast_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is slower than float32, so only native support counts."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 class Encoder(nn.Module):
@@ -47,13 +48,20 @@ class Encoder(nn.Module):
         cls, name: str, option: str, max_tokens: int = MAX_TOKENS, *, classifier: bool = False
     ) -> Self:
         """By Hugging Face name or local folder. `option` is the setting that gave the name."""
+        from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+
         # On Windows, a Path would turn the slash of org/model around.
         source = str(as_path(name)) if as_path(name).is_dir() else name
         kind = AutoModelForSequenceClassification if classifier else AutoModel
         try:
             with _quietly():
+                # Left alone, transformers may download compiled kernels and run them.
                 model, loading = kind.from_pretrained(
-                    source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+                    source,
+                    dtype=torch.float32,
+                    trust_remote_code=False,
+                    use_kernels=False,
+                    output_loading_info=True,
                 )
                 tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         except (OSError, ValueError) as error:
@@ -73,6 +81,8 @@ class Encoder(nn.Module):
     @classmethod
     def rebuild(cls, blueprint: dict[str, Any], max_tokens: int) -> Self:
         """With random weights, and with no network."""
+        from transformers import AutoConfig, AutoModel
+
         config = AutoConfig.for_model(**_plain(blueprint["config"]))
         model = AutoModel.from_config(config, trust_remote_code=False)
         return cls(model, Tokenizer.from_str(blueprint["tokenizer"]), max_tokens)
@@ -91,7 +101,7 @@ class Encoder(nn.Module):
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
             return self.model(input_ids=tokens, attention_mask=mask)[0].float(), mask
 
-    def pooled(self, texts: Sequence[str], pool: Pool) -> Tensor:
+    def pooled(self, texts: Sequence[str], pool: Pooling) -> Tensor:
         """-> (B, H)."""
         return torch.cat([pool(*self(texts[part])) for part in spans(len(texts), TEXTS_AT_ONCE)])
 
@@ -117,6 +127,8 @@ def _plain(config: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """An encoder leaves a checkpoint's other heads unused, which transformers reports at length."""
+    from transformers.utils import logging as hub_logging
+
     level = hub_logging.get_verbosity()
     hub_logging.set_verbosity_error()
     hook = hub_logging.set_tqdm_hook(

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from peerage.core.errors import MissingSideData, PeerageError
+from peerage.core.sparse import sum_runs
 from peerage.data.ratings import Ratings
-from peerage.neighbors.rows import sum_runs
 from peerage.text.cache import encode_once
 from peerage.text.encoder import Encoder, mean_token
 

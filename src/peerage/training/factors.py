@@ -3,11 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from peerage.core.runtime import spans
+from peerage.core.sparse import SparseRows
 from peerage.data.ratings import Ratings
 from peerage.training.network import Network
 
-START_SPREAD = 0.03
+START_STD = 0.03
 OFFSET_PENALTY = 5.0
+SOLVED_AT_ONCE = 256
 
 
 class Scaled(Network):
@@ -15,11 +18,11 @@ class Scaled(Network):
 
     def __init__(self, train: Ratings) -> None:
         super().__init__()
-        spread, mean = torch.std_mean(train.values.double(), correction=0)
-        self.mean, self.spread = mean.item(), spread.item() or 1.0
+        std, mean = torch.std_mean(train.values.double(), correction=0)
+        self.mean, self.std = mean.item(), std.item() or 1.0
 
     def rating(self, standard: Tensor) -> Tensor:
-        return self.mean + self.spread * standard
+        return self.mean + self.std * standard
 
 
 class Factors(Scaled):
@@ -37,7 +40,7 @@ class Factors(Scaled):
         super().__init__(train)
         self.regularization = regularization
         for name, counts in zip(("users", "items"), train.counts, strict=True):
-            table = nn.functional.pad(START_SPREAD * torch.randn(len(counts), factors), (1, 0))
+            table = nn.functional.pad(START_STD * torch.randn(len(counts), factors), (1, 0))
             self.register_parameter(name, nn.Parameter(table))
             self.register_buffer(f"{name}_cost", self.costs(counts, factors), persistent=False)
 
@@ -51,7 +54,10 @@ class Factors(Scaled):
         return self.items.index_select(0, items)
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        user, item = self.users.index_select(0, users), self.item_rows(items)
+        return self.rate(self.users.index_select(0, users), self.item_rows(items))
+
+    def rate(self, user: Tensor, item: Tensor) -> Tensor:
+        """From the rows of B users and B items. (B, 1 + F), (B, 1 + F) -> (B,)."""
         # The product of the two offsets is taken back out, which is cheaper than slicing.
         offsets = user[:, 0], item[:, 0]
         product = (user * item).sum(dim=1) - offsets[0] * offsets[1]
@@ -59,13 +65,18 @@ class Factors(Scaled):
 
     def penalty(self) -> Tensor:
         tables = ((self.users, self.users_cost), (self.items, self.items_cost))
-        return self.spread**2 * torch.stack([(t.square() * cost).sum() for t, cost in tables]).sum()
+        return self.std**2 * torch.stack([(t.square() * cost).sum() for t, cost in tables]).sum()
 
-    @torch.no_grad()
-    def solve_user(self, items: Tensor, ratings: Tensor) -> Tensor:
-        """The row of a new user, by ridge regression on the items' rows. (n,), (n,) -> (1 + F,)."""
-        rows = self.item_rows(items)
-        design = nn.functional.pad(rows[:, 1:], (1, 0), value=1)
-        targets = (ratings - self.mean) / self.spread - rows[:, 0]
-        costs = self.costs(items.new_tensor([len(items)]), rows.size(1) - 1)[0]
-        return torch.linalg.solve(design.T @ design + costs.diag(), design.T @ targets)
+    def solve_users(self, history: SparseRows, item_rows: Tensor) -> Tensor:
+        """Rows for Q users, by ridge regression on the items' rows. Q x I, (I, K) -> (Q, K)."""
+        size, parts = item_rows.size(1), []
+        for span in spans(history.n_rows, SOLVED_AT_ONCE):
+            users = torch.arange(span.start, span.stop, device=item_rows.device)
+            own, items = history.take(users).with_used_columns()
+            rows = item_rows[items]
+            design = nn.functional.pad(rows[:, 1:], (1, 0), value=1)
+            targets = (own.values - self.mean) / self.std - rows[own.columns, 0]
+            gram = own.pattern().times((design[:, :, None] * design[:, None]).flatten(1))
+            gram = gram.view(-1, size, size) + self.costs(own.counts, size - 1).diag_embed()
+            parts.append(torch.linalg.solve_ex(gram, own.with_values(targets).times(design))[0])
+        return torch.cat(parts)

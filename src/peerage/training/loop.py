@@ -25,7 +25,7 @@ from peerage.core.errors import PeerageError
 from peerage.core.files import tensor_digest, writable_cache_folder
 from peerage.core.runtime import Runtime
 from peerage.training.module import Regressor
-from peerage.training.network import Examples, Network, Recipe, seeded
+from peerage.training.network import Examples, Losses, Network, TrainingConfig, seeded
 
 log = logging.getLogger(__name__)
 
@@ -33,25 +33,25 @@ log = logging.getLogger(__name__)
 def train_network(
     network: Network,
     examples: Examples,
-    held: Examples,
-    recipe: Recipe,
+    validation: Examples,
+    config: TrainingConfig,
     runtime: Runtime,
-    identity: str,
-) -> list[dict[str, float | None]]:
-    """Leave the network with its best weights on `held`, and return a row of losses per round.
+    key: str,
+) -> Losses:
+    """Leave the network with its best weights on `validation`, and return its losses.
 
     Checkpoints live in the cache until training ends. A later call resumes from them if it has
-    the same starting weights and `identity`, which must cover the data and the settings.
+    the same starting weights and `key`, which must cover the data and the settings.
     """
-    module = Regressor(network.train(), examples, held, recipe, runtime)
+    module = Regressor(network.train(), examples, validation, config, runtime)
     device = torch.device(runtime.device).type
-    folder = _checkpoint_folder(network, f"{identity} {runtime.seed} {device} {module.ranks}")
-    lock = FileLock(f"{folder}.lock") if runtime.leads else nullcontext()
+    folder = _checkpoint_folder(network, f"{key} {runtime.seed} {device} {module.ranks}")
+    lock = FileLock(f"{folder}.lock") if runtime.is_rank_zero else nullcontext()
     with lock, seeded(runtime.seed, runtime.device), _contained():
         best, last = folder / "best.ckpt", folder / "last.ckpt"
-        if runtime.leads and not (_is_whole(best) and _is_whole(last)):
+        if runtime.is_rank_zero and not (_is_whole(best) and _is_whole(last)):
             shutil.rmtree(folder, ignore_errors=True)
-        if resuming := runtime.agreed(last.exists()):
+        if resuming := runtime.broadcast(last.exists()):
             log.info("Resuming from %s", last)
         trainer = _trainer(folder, module.rounds, runtime)
         try:
@@ -61,9 +61,11 @@ def train_network(
             if trainer.interrupted:
                 raise KeyboardInterrupt from None
             raise
-        kept = torch.load(best, "cpu", weights_only=True)["state_dict"] if runtime.leads else {}
-        module.load_state_dict(runtime.agreed(kept))
-        if runtime.leads:
+        kept = (
+            torch.load(best, "cpu", weights_only=True)["state_dict"] if runtime.is_rank_zero else {}
+        )
+        module.load_state_dict(runtime.broadcast(kept))
+        if runtime.is_rank_zero:
             shutil.rmtree(folder)
     if not any(math.isfinite(row["validation_loss"] or 0) for row in module.history[1:]):
         raise PeerageError("training diverged; lower method.learning_rate")
@@ -71,8 +73,8 @@ def train_network(
     return module.history
 
 
-def _checkpoint_folder(network: Network, identity: str) -> Path:
-    name = tensor_digest(identity, network.state_dict().values())[:20]
+def _checkpoint_folder(network: Network, key: str) -> Path:
+    name = tensor_digest(key, network.state_dict().values())[:20]
     return writable_cache_folder("checkpoints") / name
 
 

@@ -9,43 +9,48 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from peerage.core.runtime import Runtime, progress_bar
-from peerage.training.network import Examples, Network, Recipe, reseed
+from peerage.training.network import Examples, Losses, Network, TrainingConfig, reseed
 
 WARM_UP = 0.1
 
 
 class Regressor(LightningModule):
-    """A Lightning epoch is one round of the recipe.
+    """A Lightning epoch is one round of the training config.
 
     A round's batches and dropout follow from its number alone, so a resumed run repeats them.
     Ranks share each batch, so their mean gradient is the one that a single process would find.
     """
 
     def __init__(
-        self, network: Network, examples: Examples, held: Examples, recipe: Recipe, runtime: Runtime
+        self,
+        network: Network,
+        examples: Examples,
+        validation: Examples,
+        config: TrainingConfig,
+        runtime: Runtime,
     ) -> None:
         super().__init__()
-        self.network, self.examples, self.held = network, examples, held
-        self.recipe, self.runtime = recipe, runtime
-        batches = math.ceil(len(examples.targets) / recipe.batch_size)
-        self.checks = min(recipe.checks, batches)
-        self.rounds, self.steps = recipe.epochs * self.checks, recipe.epochs * batches
-        self.history: list[dict[str, float | None]] = []
+        self.network, self.examples, self.validation = network, examples, validation
+        self.config, self.runtime = config, runtime
+        batches = math.ceil(len(examples.targets) / config.batch_size)
+        self.checks = min(config.checks, batches)
+        self.rounds, self.steps = config.epochs * self.checks, config.epochs * batches
+        self.history: Losses = []
         self.ranks = torch.distributed.get_world_size() if runtime.distributed else 1
 
     def configure_optimizers(self) -> Any:
-        recipe = self.recipe
+        config = self.config
         optimizer = torch.optim.AdamW(
             self.network.parameter_groups(),
-            lr=recipe.learning_rate,
-            weight_decay=recipe.weight_decay,
+            lr=config.learning_rate,
+            weight_decay=config.weight_decay,
             fused=True,
         )
 
         def factor(step: int) -> float:
             rising = (step + 1) / (WARM_UP * self.steps)
             falling = (1 - step / self.steps) / (1 - WARM_UP)
-            return min(rising, falling, 1) if recipe.anneal else 1
+            return min(rising, falling, 1) if config.anneal else 1
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
@@ -53,14 +58,14 @@ class Regressor(LightningModule):
     def train_dataloader(self) -> DataLoader[Any]:
         epoch, check = divmod(self.current_epoch, self.checks)
         generator = torch.Generator(self.runtime.device).manual_seed(self._seed(epoch))
-        batches = self.recipe.order(self.examples, generator).split(self.recipe.batch_size)
+        batches = self.config.order(self.examples, generator).split(self.config.batch_size)
         chosen: Any = batches[check :: self.checks]
         return DataLoader(chosen, batch_size=None, generator=torch.Generator())
 
     def objective(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The loss on some examples, without and with the network's penalty."""
         inputs, targets = self.examples.take(rows)
-        loss = self.recipe.loss(self.network(*inputs), targets)
+        loss = self.config.loss(self.network(*inputs), targets)
         return loss, loss + self.network.penalty() / len(self.examples.targets)
 
     def training_step(self, rows: Tensor) -> Tensor:
@@ -70,17 +75,17 @@ class Regressor(LightningModule):
         loss, penalized = self.objective(own if len(own) else rows)
         self._losses.append(weight * loss.detach())
         self._bar.update()
-        return weight / self.recipe.loss_unit * penalized
+        return weight / self.config.loss_unit * penalized
 
     @torch.no_grad()
     def validation_loss(self) -> float:
         self.network.eval()
         batches = zip(
-            *(part.split(self.recipe.batch_size) for part in self.held.inputs), strict=True
+            *(part.split(self.config.batch_size) for part in self.validation.inputs), strict=True
         )
         predictions = torch.cat([self.network(*inputs) for inputs in batches])
         self.network.train()
-        return self.recipe.loss(predictions, self.held.targets).item()
+        return self.config.loss(predictions, self.validation.targets).item()
 
     def on_train_start(self) -> None:
         self._bar = progress_bar("training", self.steps, done=self.global_step)

@@ -1,12 +1,19 @@
-"""What the training loop needs: a network, examples and a recipe."""
+"""What the training loop needs: a network, examples and a training config."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+from peerage.core.runtime import Runtime
+
+Weights = dict[str, Tensor]
+# A row for each round of training: epoch, training_loss and validation_loss.
+Losses = list[dict[str, float | None]]
+Built = TypeVar("Built", bound="Network")
 
 
 class Network(nn.Module):
@@ -35,7 +42,7 @@ def shuffled(examples: Examples, generator: torch.Generator) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     """With `anneal`, the learning rate warms up and then falls to 0.
 
     Each epoch is cut into `checks` rounds, and each round ends in validation and a checkpoint.
@@ -51,6 +58,24 @@ class Recipe:
     loss_unit: float = 1.0
     loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss
     order: Callable[[Examples, torch.Generator], Tensor] = shuffled
+
+
+def initialized(make: Callable[[], Built], runtime: Runtime) -> Built:
+    """A network with the same starting weights on any device."""
+    with seeded(runtime.seed), torch.device("cpu"):
+        network = make()
+    return network.to(runtime.device).eval()
+
+
+def restored(make: Callable[[], Built], weights: Weights, runtime: Runtime) -> Built:
+    """A network for predicting, which shares its tensors with `weights`."""
+    network = initialized(make, runtime)
+    network.load_state_dict(weights, assign=True)
+    return network.requires_grad_(False)
+
+
+def weights_of(network: Network) -> Weights:
+    return {name: tensor.detach() for name, tensor in network.state_dict().items()}
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from peerage.core.errors import PeerageError
 from peerage.core.settings import Settings
@@ -32,7 +32,6 @@ class Dataset(Settings):
     reviews: str | None = None
     min_ratings: PositiveInt = 1
     relevant: float | None = None
-    stop_mae: NonNegativeFloat | None = None  # Read by the genetic methods' configs.
 
     @property
     def title(self) -> str:
@@ -61,7 +60,7 @@ class Dataset(Settings):
         if self.name not in NAMED:
             names = ", ".join([*NAMED, *SPECIAL])
             raise PeerageError(f"unknown data set '{self.name}'; try {names}")
-        return NAMED[self.name]()
+        return replace(NAMED[self.name](), name=self.name)
 
     def _joined(self, ratings: Ratings) -> Ratings:
         return ratings

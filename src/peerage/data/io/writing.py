@@ -25,9 +25,10 @@ ENDINGS = (*SEPARATORS, ".xlsx", ".jsonl", *PARQUET)
 SHEET, SHEET_ROWS = "peerage", 2**20 - 1
 # The columns of `recommend`, `predict`, `explain` and `similar`. They mark a table as ours.
 RESULT_COLUMNS = re.compile(
-    "user rank item score prediction( title)? source"
+    "user rank item score( prediction)?( title)? source"
     "|user item prediction source( lower upper)?"
     "|part id( title)? weight rating contribution"
+    "|item( title)? rating contribution"
     "|(item|user) rank similar score( title)?"
 )
 

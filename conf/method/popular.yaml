@@ -1,0 +1,1 @@
+_target_: peerage.methods.popular.Popular

@@ -1,0 +1,2 @@
+defaults:
+  - /method/ease@_here_

@@ -1,0 +1,3 @@
+# @package _global_
+# The method orders all the items by their predicted ratings.
+ranker: null

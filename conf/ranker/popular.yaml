@@ -1,0 +1,2 @@
+defaults:
+  - /method/popular@_here_

@@ -1,0 +1,143 @@
+"""A sparse matrix, stored row by row, and the few operations that the methods need of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+# A dense operand of 64 columns fills the vector registers that `embedding_bag` adds into.
+CPU_TILE = 64
+
+
+def sum_runs(values: Tensor, counts: Tensor) -> Tensor:
+    """Sum consecutive runs; unlike `index_add`, repeatably on a GPU. (N, ...), (R,) -> (R, ...)."""
+    return torch.segment_reduce(values, "sum", lengths=counts, unsafe=True)
+
+
+def run_positions(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """List every position of some runs, and the run of each. (R,), (R,) -> (N,), (N,).
+
+    >>> run_positions(torch.tensor([7, 2]), torch.tensor([1, 2]))
+    (tensor([7, 2, 3]), tensor([0, 1, 1]))
+    """
+    runs = torch.repeat_interleave(counts)
+    shift = starts - (counts.cumsum(0) - counts)
+    return torch.arange(len(runs), device=runs.device) + shift.index_select(0, runs), runs
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """An R x C matrix as N entries, sorted by row and then column."""
+
+    rows: Tensor
+    columns: Tensor
+    values: Tensor
+    n_rows: int
+    n_columns: int
+
+    @classmethod
+    def marking(cls, rows: Tensor, columns: Tensor, n_rows: int, n_columns: int) -> "SparseRows":
+        """True at some cells, which may repeat. Those with an index of -1 are left out."""
+        cells = (rows * n_columns + columns)[(rows >= 0) & (columns >= 0)].unique()
+        marks = torch.ones_like(cells, dtype=torch.bool)
+        return cls(cells // n_columns, cells % n_columns, marks, n_rows, n_columns)
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return self.rows.bincount(minlength=self.n_rows)
+
+    @cached_property
+    def offsets(self) -> Tensor:
+        """Where each row starts, and where the last ends. (R + 1,)."""
+        return torch.nn.functional.pad(self.counts.cumsum(0), (1, 0))
+
+    @cached_property
+    def means(self) -> Tensor:
+        """Each row's mean, or 0 for an empty row. (R,)."""
+        return (sum_runs(self.values.double(), self.counts) / self.counts.clamp_min(1)).float()
+
+    @cached_property
+    def column_counts(self) -> Tensor:
+        return self.columns.bincount(minlength=self.n_columns)
+
+    @property
+    def places(self) -> Tensor:
+        """Each entry's place in its row. (N,)."""
+        return torch.arange(len(self.rows), device=self.rows.device).sub_(
+            self.per_entry(self.offsets)
+        )
+
+    def per_entry(self, per_row: Tensor) -> Tensor:
+        """Give each entry its row's value. (R,) -> (N,)."""
+        return per_row.index_select(0, self.rows)
+
+    def totals(self, per_column: Tensor) -> Tensor:
+        """The sum of whole numbers over each row's columns. (C,) -> (R,)."""
+        running = per_column.index_select(0, self.columns).cumsum(0)
+        return torch.nn.functional.pad(running, (1, 0))[self.offsets].diff()
+
+    def left_aligned(self, values: Tensor, fill: float, width: int) -> Tensor:
+        """A value for each entry, side by side from the left. (N,) -> (R, width)."""
+        cells = self.places.add_(self.rows, alpha=width)
+        return (
+            values.new_full([self.n_rows * width], fill)
+            .index_copy_(0, cells, values)
+            .view(-1, width)
+        )
+
+    def with_values(self, values: Tensor) -> "SparseRows":
+        matrix = replace(self, values=values)
+        known = {name: value for name, value in vars(self).items() if name in ("counts", "offsets")}
+        vars(matrix).update(known)
+        return matrix
+
+    def pattern(self) -> "SparseRows":
+        """1 wherever there is an entry."""
+        return self.with_values(torch.ones_like(self.values))
+
+    def centered(self) -> "SparseRows":
+        return self.with_values(self.values - self.per_entry(self.means))
+
+    def transposed(self) -> "SparseRows":
+        order = self.columns.int().argsort(stable=True)
+        rows, columns, values = (
+            tensor.index_select(0, order) for tensor in (self.columns, self.rows, self.values)
+        )
+        return SparseRows(rows, columns, values, self.n_columns, self.n_rows)
+
+    def entries_of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The positions of some rows' entries, and each one's place in `rows`. -> (N,), (N,)."""
+        return run_positions(self.offsets[rows], self.counts[rows] * (rows >= 0))
+
+    def with_used_columns(self) -> tuple["SparseRows", Tensor]:
+        """The matrix without its empty columns, and the columns that are left."""
+        used, columns = self.columns.unique(return_inverse=True)
+        return replace(self, columns=columns, n_columns=len(used)), used
+
+    def take(self, rows: Tensor) -> "SparseRows":
+        """The matrix of some rows, in which -1 gives an empty row. (B,) -> B x C."""
+        positions, runs = self.entries_of(rows)
+        columns, values = (part.index_select(0, positions) for part in (self.columns, self.values))
+        return SparseRows(runs, columns, values, len(rows), self.n_columns)
+
+    def times(self, table: Tensor) -> Tensor:
+        """The product with a dense matrix. (C, D) -> (R, D)."""
+        return torch.nn.functional.embedding_bag(
+            self.columns,
+            table,
+            self.offsets,
+            mode="sum",
+            per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+    def dense_columns(self) -> Tensor:
+        """Dense and transposed, with 0 where nothing is. -> (C, R)."""
+        matrix = self.values.new_zeros(self.n_columns, self.n_rows)
+        return matrix.index_put_((self.columns, self.rows), self.values)
+
+    def dense(self, fill: float = 0.0, width: int | None = None) -> Tensor:
+        """-> (R, C), or (R, width)."""
+        matrix = self.values.new_full((self.n_rows, width or self.n_columns), fill)
+        return matrix.index_put_((self.rows, self.columns), self.values)

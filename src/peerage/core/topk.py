@@ -1,0 +1,64 @@
+"""The k best of each row: faster than `torch.topk`, and with a rule for ties."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
+
+GROUP, ALIGNMENT = 4, 256
+# Narrowing a row pays once it is this many times wider than k.
+WIDE = 12
+# One thread of NumPy's vectorised selection does the work of about this many of torch's.
+NUMPY_WORTH = 5
+
+
+def padded_width(columns: int) -> int:
+    """A width that `top_k` can narrow, with at least one spare column after the real ones."""
+    return (columns // ALIGNMENT + 1) * ALIGNMENT
+
+
+def top_k(scores: Tensor, k: int, *, in_order: bool = False) -> Tensor:
+    """Positions of the k highest float32 scores; ties go to the lower. (B, N) -> (B, min(k, N)).
+
+    The k best lie in the k groups with the best maxima. Taking maxima is far cheaper than
+    selecting, so a wide row is narrowed by fours, again and again.
+
+    >>> top_k(torch.tensor([[1.0, 5.0, 1.0, 1.0]]), 2, in_order=True)
+    tensor([[1, 0]])
+    """
+    width = scores.size(1)
+    if width % GROUP or width <= WIDE * k:
+        positions = torch.arange(width, device=scores.device)
+    else:
+        groups = top_k(max_pool1d(scores, GROUP), k)  # (B, k)
+        members = torch.arange(GROUP, device=scores.device)[:, None]
+        positions = torch.add(members, groups[:, None], alpha=GROUP).flatten(1)  # (B, GROUP * k)
+        scores = scores.gather(1, positions)
+    return _smallest(_keys(scores, positions), min(k, width), in_order) & 0xFFFFFFFF
+
+
+def _keys(scores: Tensor, positions: Tensor) -> Tensor:
+    """Distinct integers, least for the best: the score's bits above, and the position below."""
+    bits = scores.view(torch.int32)
+    # Negative floats count down as integers; this turns them round.
+    ordered = (bits >> 31).bitwise_and_(0x7FFFFFFF).bitwise_xor_(bits).long()
+    return torch.sub(positions, ordered, alpha=2**32, out=ordered)
+
+
+def _smallest(keys: Tensor, k: int, in_order: bool) -> Tensor:
+    """Uses up `keys`. (B, N) -> (B, k)."""
+    if not keys.is_cpu or torch.get_num_threads() > NUMPY_WORTH:
+        return keys.topk(k, dim=1, largest=False, sorted=in_order).values
+    keys.numpy().partition(k - 1)
+    if in_order:
+        keys[:, :k].numpy().sort()
+    return keys[:, :k]
+
+
+def look_up(matrix: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """matrix[rows[:, None], columns], faster. Overwrites `columns`. (P,), (P, W) -> (P, W)."""
+    return take_cells(matrix, columns.add_(rows[:, None], alpha=matrix.size(1)))
+
+
+def take_cells(matrix: Tensor, cells: Tensor) -> Tensor:
+    """matrix.take(cells), faster. (P, W) -> (P, W)."""
+    return matrix.view(1, -1).expand(len(cells), -1).gather(1, cells)

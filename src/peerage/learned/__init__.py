@@ -1,1 +1,0 @@
-"""The parts of `learned`: latent factors, panels of voters, and the network that weighs them."""

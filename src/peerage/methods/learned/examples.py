@@ -1,0 +1,54 @@
+"""Training examples from inner folds, so that no feature has seen its own label."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from peerage.core.runtime import Runtime, progress
+from peerage.data.ratings import Ratings
+from peerage.methods.learned.features import PairFeatures
+from peerage.training.network import Examples
+
+FOLDS = 10
+FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLE_SHARE = 32_000, 160_000, 0.2
+# Lists and most requests give no time, so the network must also learn to do without.
+UNTIMED_EVERY = 4
+
+
+def inner_folds(count: int, seed: int) -> list[Tensor]:
+    """Disjoint random tenths of `count` ratings: all ten of small data, and a part of large."""
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed + 1), device="cpu")
+    wanted = min(max(EXAMPLE_SHARE * count, FEWEST_EXAMPLES), MOST_EXAMPLES)
+    size = min(math.ceil(count / FOLDS), MOST_EXAMPLES)
+    return list(order.split(size)[: round(wanted / size)])
+
+
+def out_of_fold(
+    train: Ratings, features_of: Callable[[Ratings], PairFeatures], runtime: Runtime
+) -> tuple[Examples, Tensor]:
+    """The examples, and what `bias` predicts for each."""
+    parts = []
+    for fold in progress(inner_folds(len(train), runtime.seed), "inner folds"):
+        rows = fold.to(runtime.device)
+        features = features_of(
+            train.select(torch.ones_like(train.users).bool().index_fill(0, rows, False))
+        )
+        users, items = train.users[rows], train.items[rows]
+        times = (
+            torch.zeros_like(users).double() if train.timestamps is None else train.timestamps[rows]
+        )
+        times[::UNTIMED_EVERY] = torch.nan
+        baseline = features.known.biases.predict(users, items).values
+        parts.append([train.values[rows], baseline, *_inputs(features, users, items, times)])
+    targets, baseline, *inputs = map(torch.cat, zip(*parts, strict=True))
+    return Examples(tuple(inputs), targets), baseline
+
+
+def _inputs(features: PairFeatures, users: Tensor, items: Tensor, times: Tensor) -> list[Tensor]:
+    inputs = list(features.summary(users, items))
+    for source in features.sources:
+        entries, found = features.reduce_neighbors(source, users, items, times, lambda n: n[1:])
+        inputs += [found, source.signals(entries)]
+    return inputs

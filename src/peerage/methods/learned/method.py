@@ -1,0 +1,207 @@
+"""`learned`: whose ratings count is fitted by gradient descent, on top of latent factors."""
+
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Literal
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from peerage.core.linalg import principal_components
+from peerage.core.runtime import FLOAT, Runtime, evenly_spaced
+from peerage.core.settings import Fraction
+from peerage.data.queries import Queries
+from peerage.data.ratings import Ratings
+from peerage.methods.base import Diagnostics, Grid, Method
+from peerage.methods.bias import Bias, fit_biases
+from peerage.methods.learned import covariance
+from peerage.methods.learned.calibration import conformal_quantile, train_and_calibrate
+from peerage.methods.learned.content import WordVectors, regress_rows
+from peerage.methods.learned.examples import out_of_fold
+from peerage.methods.learned.features import PairFeatures
+from peerage.methods.learned.latent import Latent, fit_latent
+from peerage.methods.learned.network import ResidualNetwork
+from peerage.methods.learned.predictor import LearnedPredictor
+from peerage.methods.learned.standardized import Standardized
+from peerage.methods.learned.state import Calibration, ColdState, LearnedState
+from peerage.methods.trained import checkpoint_key
+from peerage.text import CLASSIFIER
+from peerage.text.items import NEUTRAL_SENTIMENT, item_sentiment, metadata_embeddings
+from peerage.training.network import initialized, restored, weights_of
+
+RATINGS_PER_FACTOR = 2.5
+TOO_FEW_RATINGS = 200
+TEXT_DIMENSIONS = 64
+# At least this many unrated items are modelled, and else as many as there are rated ones.
+UNRATED_ITEMS = 1000
+BYTES_PER_DESCRIBED_ITEM = 8000
+
+# From some items (R,) to what is known of them apart from their ratings (R, C).
+Content = Callable[[Tensor], Tensor]
+
+
+class Learned(Method):
+    """Latent factors, corrected by the votes of neighbours that a small network weighs.
+
+    `use` lists side data, each used only where the ratings have it; `sentiment` and `encoder`
+    download pretrained models. Predictions come with an interval that holds `coverage` of ratings.
+    """
+
+    usual_grid: ClassVar[Grid] = {"objective": ["squared", "absolute"]}
+
+    use: tuple[Literal["time", "metadata", "sentiment"], ...] = ("time", "metadata")
+    objective: Literal["squared", "absolute"] = "squared"
+    coverage: Fraction = 0.9
+    k: Annotated[int, Field(ge=1, le=200)] = 20
+    neighbors: bool = True
+    factors: NonNegativeInt = 32
+    covariance: bool = True
+    sweeps: PositiveInt = 8
+    epochs: PositiveInt = 4
+    learning_rate: PositiveFloat = 0.02
+    encoder: str | None = None
+    sentiment_model: str = CLASSIFIER
+    reviews_per_item: PositiveInt = 20
+
+    def least_memory(self, train: Ratings) -> float:
+        """Each user and item has a covariance over its factors, and the next one beside it."""
+        rows = train.n_users + len(_modelled_items(train))
+        return max(super().least_memory(train), 2 * FLOAT * (1 + self._factors(train)) ** 2 * rows)
+
+    def fit(self, train: Ratings, runtime: Runtime) -> LearnedState:
+        items, factors = _modelled_items(train), self._factors(train)
+        modelled, content_of = _with_items(train, items), self._content(train, items, runtime)
+        content, dense = content_of(items), self.covariance and covariance.suits(modelled.by_user)
+
+        def features_of(ratings: Ratings) -> PairFeatures:
+            known = Standardized.of(ratings, fit_biases(ratings, runtime))
+            offsets, residuals = known.biases.item / known.std, known.residuals.values
+            latent = fit_latent(known.matrix, residuals, offsets, content, factors, self.sweeps)
+            gaussian = covariance.fit_gaussian(known.matrix) if dense else None
+            return self._features(known, ratings.scale, latent, gaussian, runtime)
+
+        # The examples come first, so that only one set of features is in memory at a time.
+        enough = len(train) >= TOO_FEW_RATINGS
+        examples = out_of_fold(modelled, features_of, runtime) if enough else None
+        features = features_of(modelled)
+        known, biases = features.known, features.known.biases
+        network = initialized(lambda: _network(features), runtime)
+        margin = conformal_quantile((train.values - biases.mean).abs(), self.coverage)
+        calibration = Calibration(
+            network_weight=0.0, margin_ratio=margin / network.first_size, training=[]
+        )
+        if examples is not None:
+            power = 2 if self.objective == "squared" else 1
+            key = checkpoint_key(self, train)
+            calibration = train_and_calibrate(
+                network,
+                examples[0],
+                examples[1],
+                train.scale,
+                power,
+                self.coverage,
+                self.epochs,
+                self.learning_rate,
+                runtime,
+                key,
+            )
+        return {
+            **calibration,
+            **self._cold(train, modelled, features, content, content_of, runtime),
+            "modelled_items": items,
+            "bias": {"mean": biases.mean, "user": biases.user, "item": biases.item},
+            "std": known.std,
+            "latent": features.latent._asdict(),
+            "gaussian": features.gaussian,
+            "network": weights_of(network),
+            "fallback_margin": margin,
+        }
+
+    def predictor(self, train: Ratings, state: LearnedState, runtime: Runtime) -> LearnedPredictor:
+        items = state["modelled_items"]
+        queries = Queries.of_all_users(_with_items(train, items))
+        known = Standardized(queries, Bias().predictor(train, state["bias"], runtime), state["std"])
+        latent = Latent(**state["latent"])
+        features = self._features(known, train.scale, latent, state["gaussian"], runtime)
+        network = restored(lambda: _network(features), state["network"], runtime)
+        places = torch.searchsorted(items, torch.arange(train.n_items, device=items.device))
+        return LearnedPredictor(features, network, state, places.clamp_max(len(items) - 1))
+
+    def diagnostics(self, state: LearnedState) -> Diagnostics:
+        return Diagnostics(losses=state["training"])
+
+    def _factors(self, train: Ratings) -> int:
+        # Rows need several ratings for each factor, or the factors only cost time.
+        room = len(train) / (train.n_users + len(_modelled_items(train))) / RATINGS_PER_FACTOR
+        return min(self.factors, max(2, int(room)))
+
+    def _features(
+        self,
+        known: Standardized,
+        scale: tuple[float, float],
+        latent: Latent,
+        gaussian: Tensor | None,
+        runtime: Runtime,
+    ) -> PairFeatures:
+        k = self.k if self.neighbors else 0
+        return PairFeatures(known, scale, latent, gaussian, k, runtime, timed="time" in self.use)
+
+    def _content(self, train: Ratings, modelled: Tensor, runtime: Runtime) -> Content:
+        parts, table, device = (
+            [train.values.new_zeros(train.n_items, 0)],
+            train.item_table,
+            runtime.device,
+        )
+        if self.encoder:
+            embeddings = metadata_embeddings(train, self.encoder, device)
+            parts.append(principal_components(embeddings, TEXT_DIMENSIONS) / TEXT_DIMENSIONS**0.5)
+        if "sentiment" in self.use:
+            found = item_sentiment(train, self.sentiment_model, self.reviews_per_item, device)
+            parts.append(4 * (found.scores[:, None] - NEUTRAL_SENTIMENT))
+        from_models = torch.cat(parts, dim=1)
+        if "metadata" not in self.use or table is None:
+            return lambda items: from_models[items]
+        words = WordVectors(table.iloc[modelled.tolist()], device)
+        return lambda items: torch.cat([words(table.iloc[items.tolist()]), from_models[items]], 1)
+
+    def _cold(
+        self,
+        train: Ratings,
+        modelled: Ratings,
+        features: PairFeatures,
+        content: Tensor,
+        content_of: Content,
+        runtime: Runtime,
+    ) -> ColdState:
+        """Rows for unrated items, and a margin from treating each rated item as one."""
+        latent = features.latent
+        regression = regress_rows(content, latent.items, modelled.counts[1])
+        guesses = latent._replace(items=regression.left_out).predict(modelled.users, modelled.items)
+        errors = (features.known.rating(guesses).clamp(*train.scale) - train.values).abs()
+        unrated = train.counts[1] == 0
+        rows, cold = latent.items.new_zeros(train.n_items, latent.items.size(1)), unrated.clone()
+        size = runtime.block_size(BYTES_PER_DESCRIBED_ITEM, cache_mb=32)
+        for items in unrated.nonzero().squeeze(1).split(size) if unrated.any() else ():
+            own = content_of(items)
+            rows[items], cold[items] = regression(own), own.any(dim=1)
+        margin = conformal_quantile(errors, self.coverage)
+        return {"cold_items": cold, "cold_rows": rows, "cold_margin": margin}
+
+
+def _modelled_items(train: Ratings) -> Tensor:
+    """All the rated items and a sample of the others, so a large item table costs little. (M,)."""
+    rated, unrated = (
+        mask.nonzero().squeeze(1) for mask in (train.counts[1] > 0, train.counts[1] == 0)
+    )
+    return torch.cat([rated, evenly_spaced(unrated, max(len(rated), UNRATED_ITEMS))]).sort().values
+
+
+def _with_items(train: Ratings, items: Tensor) -> Ratings:
+    if len(items) == train.n_items:
+        return train
+    return train.reindexed(train.user_ids, train.item_ids[items.tolist()])
+
+
+def _network(features: PairFeatures) -> ResidualNetwork:
+    sizes = [source.n_features for source in features.sources]
+    return ResidualNetwork(sizes, features.known.std.item())

@@ -1,0 +1,194 @@
+"""A pair's neighbours: ratings by similar users, of similar items, and those near in time."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from peerage.core.runtime import Runtime, spans
+from peerage.core.sparse import SparseRows
+from peerage.data.queries import Queries
+from peerage.neighbors.comparison import Comparison
+from peerage.neighbors.neighborhood import query_blocks
+from peerage.neighbors.search import NeighborSearch
+from peerage.neighbors.similarity import cosine, jaccard, overlap
+from peerage.neighbors.sums import ScaledRows, Sums
+
+COSINE_SHIFT, OVERLAP_SHRINKAGE = 0.3, 50
+# Residuals in these steps have exact sums.
+RESIDUAL_STEPS = 20
+PAIRS_AT_ONCE = 8192
+
+
+class UserSide(NamedTuple):
+    """What is known of Q queries from their N ratings."""
+
+    queries: Queries
+    residuals: SparseRows  # from `bias`
+    # (N + 1, 3): a 1, and the residuals from `bias` and from the factors. The last row is 0.
+    signals: Tensor
+    statistics: Tensor  # (Q, 6), starting with activity, offset and deviation
+
+    def entries(self) -> SparseRows:
+        """Each rating's own position, as its value."""
+        positions = torch.arange(len(self.residuals.rows), device=self.signals.device)
+        return self.residuals.with_values(positions)
+
+    def rounded(self) -> SparseRows:
+        steps = (self.residuals.values * RESIDUAL_STEPS).round()
+        return self.residuals.with_values(steps / RESIDUAL_STEPS)
+
+
+class NeighborFeatures(NamedTuple):
+    """K slots for each of C pairs. An empty slot has the entry -1."""
+
+    pairs: Tensor  # (C,) positions among the pairs that were asked for
+    entries: Tensor  # (C, K) positions among the source's `ratings`
+    features: Tensor  # (C, K, D)
+
+
+class NeighborSource:
+    label: ClassVar[str]  # For explanations.
+    n_features: ClassVar[int]
+    ratings: UserSide  # The neighbours are among these.
+
+    def for_users(self, users: UserSide) -> Self:
+        raise NotImplementedError
+
+    def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
+        """Cover the pairs (P,). Where one comes twice, the later stands."""
+        raise NotImplementedError
+
+    def signals(self, entries: Tensor) -> Tensor:
+        """0 for an empty slot. (C, K) -> (C, K, 3)."""
+        table = self.ratings.signals
+        return table.index_select(0, entries.flatten().remainder(len(table))).view(
+            *entries.shape, -1
+        )
+
+
+def _affinity(sums: Sums) -> list[Tensor]:
+    """(cosine + shift) n / (n + shrinkage) sqrt(J), which picks the neighbours; and n."""
+    shrunk = jaccard(sums).sqrt_().mul_(sums.n).div_(sums.n + OVERLAP_SHRINKAGE)
+    return [cosine(sums).add_(COSINE_SHIFT).mul_(shrunk), overlap(sums)]
+
+
+class _Rows(NamedTuple):
+    sizes: Tensor  # (R,)
+    statistics: Tensor  # (R, 3 or more)
+
+
+class _SimilarRows(NeighborSource):
+    """For a (row, column) pair, the ratings of the column by the k rows with most affinity."""
+
+    n_features = 8
+    _search: NeighborSearch
+    _row_of_entry: Tensor
+
+    def __init__(self, residuals: SparseRows, statistics: Tensor, k: int, runtime: Runtime) -> None:
+        rows = ScaledRows(residuals, 1, centered=False)
+        self._comparison = Comparison(rows, _affinity, outputs=2)
+        self._own = self._others = _Rows(rows.sizes, statistics)
+        self._by_statistic, self._k, self._runtime = statistics.T[:3].contiguous(), k, runtime
+
+    def _neighbors(self, rows: Tensor, columns: Tensor) -> Iterator[NeighborFeatures]:
+        for block in query_blocks(
+            self._comparison, self._search, rows, columns, "finding neighbours"
+        ):
+            shared = block.measures[1]
+            for _, chosen, affinities, entries in block.chosen:
+                missing = (0, self._k - entries.size(1))
+                affinities, entries = pad(affinities, missing), pad(entries, missing)
+                pairs, others = block.pairs[chosen], self._row_of_entry.take(entries)
+                n = shared.take(others + block.places[chosen, None] * shared.size(1))
+                features = self._features(rows[pairs], others, affinities, n)
+                yield NeighborFeatures(pairs, entries.masked_fill(affinities == 0, -1), features)
+
+    def _features(self, rows: Tensor, others: Tensor, affinities: Tensor, n: Tensor) -> Tensor:
+        """(C,), and (C, K) each -> (C, K, D)."""
+        n = n.clamp_min(1)
+        union = self._own.sizes[rows, None] + self._others.sizes.take(others) - n
+        root_j, shrunk = (n / union.clamp_min(1)).sqrt(), n / (n + OVERLAP_SHRINKAGE)
+        cosines = affinities / (root_j * shrunk) - COSINE_SHIFT
+        activity, offset, std = (statistic.take(others) for statistic in self._by_statistic)
+        gap = (offset - self._own.statistics[rows, 1, None]).abs()
+        relative = affinities / affinities.amax(dim=1, keepdim=True).clamp_min(1e-9)
+        columns = [2 * cosines, 5 * cosines * shrunk, n.log() / 2 - 1.5, 4 * root_j - 2]
+        return torch.stack([*columns, activity, 2 * gap, 3 * std - 2.5, 2 * relative - 1], dim=2)
+
+
+class SimilarUsers(_SimilarRows):
+    label = "neighbor"
+
+    def __init__(self, users: UserSide, k: int, runtime: Runtime) -> None:
+        super().__init__(users.rounded(), users.statistics, k, runtime)
+        self._search = NeighborSearch(users.entries().transposed(), k, runtime)
+        self.ratings, self._row_of_entry = users, users.residuals.rows
+
+    def for_users(self, users: UserSide) -> Self:
+        other = copy(self)
+        other._comparison = self._comparison.for_rows(users.rounded(), users.queries.users)
+        other._own = _Rows(users.residuals.counts.float(), users.statistics)
+        return other
+
+    def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
+        return self._neighbors(users, items)
+
+
+class SimilarItems(_SimilarRows):
+    label = "similar item"
+
+    def __init__(self, users: UserSide, statistics: Tensor, k: int, runtime: Runtime) -> None:
+        super().__init__(users.rounded().transposed(), statistics, k, runtime)
+        self._search_among(users)
+
+    def for_users(self, users: UserSide) -> Self:
+        other = copy(self)
+        other._search_among(users)
+        return other
+
+    def _search_among(self, users: UserSide) -> None:
+        self._search = NeighborSearch(users.entries(), self._k, self._runtime)
+        self.ratings, self._row_of_entry = users, users.residuals.columns
+
+    def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
+        return self._neighbors(items, users)
+
+
+class TemporalNeighbors(NeighborSource):
+    """The user's k ratings that were given nearest in time, half before and half after."""
+
+    label, n_features = "rated near in time", 4
+
+    def __init__(self, users: UserSide, k: int) -> None:
+        owners, times = users.residuals.rows, users.queries.times
+        assert times is not None
+        self.ratings, self._k = users, k
+        self._first, self._span = times.min(), times.max() - times.min()
+        self._keys, self._order = self._key(owners, times).sort(stable=True)
+        self._users, self._times = owners[self._order], times[self._order]
+
+    def for_users(self, users: UserSide) -> Self:
+        return type(self)(users, self._k)
+
+    def _key(self, users: Tensor, times: Tensor) -> Tensor:
+        """Sorts by user, and then by time."""
+        return users * 2 + ((times - self._first) / self._span).nan_to_num().clamp(0, 1)
+
+    def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
+        """A time of NaN is unknown, and has no neighbours."""
+        steps = torch.arange(self._k, device=users.device) - self._k // 2
+        for span in spans(len(users), PAIRS_AT_ONCE):
+            own, now = users[span, None], times[span, None]
+            places = torch.searchsorted(self._keys, self._key(own, now)) + steps
+            inside = places.clamp(0, len(self._keys) - 1)
+            filled = (places == inside) & (self._users[inside] == own) & ~now.isnan()
+            gaps = (self._times[inside] - now).nan_to_num().float()
+            ranks = ((steps + 0.5).abs().log() - 1).expand_as(gaps)
+            columns = [gaps.abs().log1p() / 4 - 1.5, (gaps == 0).float(), gaps.sign(), ranks]
+            pairs = torch.arange(span.start, span.stop, device=users.device)
+            entries = self._order[inside].masked_fill(~filled, -1)
+            yield NeighborFeatures(pairs, entries, torch.stack(columns, 2))

@@ -1,0 +1,30 @@
+"""What `learned` learns."""
+
+from typing import TypedDict
+
+from torch import Tensor
+
+from peerage.methods.bias import BiasState
+from peerage.training.network import Losses, Weights
+
+
+class Calibration(TypedDict):
+    network_weight: float  # How far the answer lies from `bias` toward the network's.
+    margin_ratio: float  # An interval's half width, over the network's expected error.
+    training: Losses
+
+
+class ColdState(TypedDict):
+    cold_items: Tensor  # (I,) bool: unrated, but described
+    cold_rows: Tensor  # (I, K), latent rows from content alone
+    cold_margin: float
+
+
+class LearnedState(Calibration, ColdState):
+    modelled_items: Tensor  # (M,), sorted. `bias` and `latent` have rows for these alone.
+    bias: BiasState
+    std: Tensor
+    latent: dict[str, Tensor]  # The fields of `Latent`.
+    gaussian: Tensor | None
+    network: Weights
+    fallback_margin: float

@@ -1,0 +1,47 @@
+"""Bring a model that was saved in an earlier format up to the present one."""
+
+import re
+from typing import Any
+
+import torch
+
+from peerage.core.runtime import Runtime
+from peerage.data.ratings import Ratings
+from peerage.methods import METHODS
+from peerage.methods.ease import EASE
+
+# By method, the patterns of format 1's names in the state, and today's names.
+RENAMED = {
+    "learned": {
+        "^trust$": "network_weight",
+        "^spread$": "std",
+        "^latent.trait_": "latent.side_",
+        "^network.voters": "network.attention",
+        "^network.direct": "network.linear",
+        "^network.head": "network.perceptron",
+    },
+    "bert_more": {"^network.reading": "network.embedding"},
+}
+
+
+def from_format_1(
+    manifest: dict[str, Any], flat: dict[str, Any], train: Ratings, runtime: Runtime
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Format 1 had one flat state, and saved no ranker: its lists came from EASE."""
+    name, withheld = manifest["method"], flat.pop("model.withheld", None)
+    state: dict[str, Any] = {}
+    for key, value in flat.items():
+        for pattern, renamed in RENAMED.get(name, {}).items():
+            key = re.sub(pattern, renamed, key)
+        group, dot, rest = key.partition(".")
+        if dot and name in METHODS:
+            state.setdefault(group, {})[rest] = value
+        else:
+            state[key] = value
+    if name == "learned":
+        state = {
+            "training": [],
+            "modelled_items": torch.arange(train.n_items, device=runtime.device),
+        } | state
+    states = {"method": state, "ranker": EASE().fit(train, runtime), "withheld": withheld}
+    return manifest | {"ranker": {"method": "ease", "settings": {}}}, states

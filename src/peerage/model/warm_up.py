@@ -1,0 +1,16 @@
+"""Build what a model makes on first use, so that its first list is as quick as the rest."""
+
+import torch
+
+from peerage.model.fitted import Fitted
+from peerage.model.lists import ListRequest, top_lists
+
+
+def warm_up(fitted: Fitted) -> None:
+    """Score one item for one known user, and for that user's history as a query."""
+    train = fitted.train
+    user, item = train.users[:1], train.items[:1]
+    offered = torch.zeros_like(fitted.rated_items).index_fill_(0, item, True)
+    as_query = fitted.for_queries(fitted.queries.take(user), None)
+    for model, users in ((fitted, user), (as_query, torch.zeros_like(user))):
+        top_lists(model, ListRequest(users, 1, candidates=offered, allow_rated=True))

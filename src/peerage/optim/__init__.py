@@ -1,1 +1,0 @@
-"""Optimisers that know nothing of ratings."""
