@@ -224,6 +224,11 @@ def test_a_ranker_is_tuned_by_its_lists(demo):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
+        (
+            lambda demo: peerage.Bias().fit(demo).recommend(profile={1: [1, 2], 2: 5}),
+            "not a number",
+        ),
+        (lambda demo: peerage.Bias().fit(demo).recommend(profile={1: 9}), "outside the scale"),
         (lambda demo: peerage.KNN(ranker="pga"), "does not rank items; try popular, ease or none"),
         (lambda demo: peerage.EASE().fit(demo).predict(1, 1), "predicts no ratings"),
         (lambda demo: peerage.KNN(ranker="none", tune={"ranker": {"ridge": [1]}}), "tune.ranker"),

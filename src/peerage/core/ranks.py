@@ -26,7 +26,7 @@ def is_first() -> bool:
 
 
 def join(device: str) -> str:
-    """Meet the other ranks, unless that has been done. Returns this rank's own device."""
+    """Connect to the other ranks, unless that has been done. Returns this rank's own device."""
     if not distributed.is_torchelastic_launched():
         raise ValueError("distributed=True needs the processes to be started by torchrun")
     if device != "cpu":

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import ROUND_CEILING, Context
 from functools import cache, cached_property
 from typing import Annotated, Any, TypeVar
@@ -38,7 +38,7 @@ class Runtime(Settings):
 
     distributed: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    device: str = Field("auto", validate_default=True)
+    device: str = Field(default="auto", validate_default=True)
     memory_gb: PositiveFloat | None = None
 
     @field_validator("device", mode="before")
@@ -175,5 +175,6 @@ def progress_bar(
     return tqdm(steps, label, total, initial=done, **style)
 
 
-def progress(steps: Iterable[Step], label: str, total: int | None = None) -> Iterator[Step]:
-    return iter(progress_bar(label, total, steps=steps))
+def progress(steps: Sequence[Step], label: str) -> Iterator[Step]:
+    """Making a bar takes as long as a small request, so a single step gets none."""
+    return iter(progress_bar(label, len(steps), steps=steps) if len(steps) > 1 else steps)

@@ -45,7 +45,7 @@ def _keys(scores: Tensor, positions: Tensor) -> Tensor:
 
 
 def _smallest(keys: Tensor, k: int, in_order: bool) -> Tensor:
-    """Uses up `keys`. (B, N) -> (B, k)."""
+    """Overwrites `keys`. (B, N) -> (B, k)."""
     if not keys.is_cpu or torch.get_num_threads() > NUMPY_WORTH:
         return keys.topk(k, dim=1, largest=False, sorted=in_order).values
     keys.numpy().partition(k - 1)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -77,7 +78,10 @@ class Ratings:
 
     @classmethod
     def read(cls, source: Any, reader: Reader) -> Self:
-        return cls.from_events(reader.read(source), reader.scale).learnable()
+        log = reader.read(source)
+        # Arrow would keep the memory of the raw cells, which is several times that of the ratings.
+        pa.default_memory_pool().release_unused()
+        return cls.from_events(log, reader.scale).learnable()
 
     @classmethod
     def from_events(cls, log: EventLog, scale: tuple[float, float] | None = None) -> Self:

@@ -20,6 +20,7 @@ from peerage.data.reading import Reader
 from peerage.data.times import parse_times
 
 NEW_USER = "profile"
+NUMBERS = (int, float, np.integer, np.floating)
 
 
 class Located(NamedTuple):
@@ -135,12 +136,14 @@ def read_profiles(source: Any, ratings: Ratings, encoding: str | None = None) ->
 
 def _plain_profile(profile: Mapping[Any, Any], scale: tuple[float, float]) -> Ratings | None:
     """Numbers on the scale need none of the reader's checks, which take longer than a list."""
-    values = np.array(list(profile.values()))
-    if values.dtype.kind not in "iuf" or not ((scale[0] <= values) & (values <= scale[1])).all():
+    values = list(profile.values())
+    if not all(isinstance(each, NUMBERS) and scale[0] <= each <= scale[1] for each in values):
         return None
     ids = (pd.Index(texts, dtype=object) for texts in ([NEW_USER], list(map(cell_text, profile))))
     items = torch.arange(len(values), device="cpu")
-    return Ratings(*ids, torch.zeros_like(items), items, torch.from_numpy(values).float())  # type: ignore[call-arg]
+    return Ratings(
+        *ids, torch.zeros_like(items), items, torch.from_numpy(np.array(values, np.float32))
+    )  # type: ignore[call-arg]
 
 
 def _items_and_ratings(profile: Mapping[Any, float] | pd.Series) -> pd.DataFrame:

@@ -130,7 +130,7 @@ def _page_ends(n: int) -> list[int]:
 
 
 def _best_by_page(scores: Tensor, ends: list[int]) -> tuple[Tensor, Tensor]:
-    """The places of the best candidates, and their scores. Uses up `scores` (B, C).
+    """The places of the best candidates, and their scores. Overwrites `scores` (B, C).
 
     A page draws on a fixed number of the first candidates, so a longer list begins with the shorter
     one. A later page's scores are capped at the last one before it, so that they never rise.

@@ -178,7 +178,9 @@ class Model:
         if unknown := int((~people.fitted.has_history(people.users)).sum()):
             log.warning("%s user(s) have no known rating, and get popular items", unknown)
         offered = None if items is None else offered_items(self.ratings, people, owners, items)
-        lists = top_lists(people.fitted, ListRequest(people.users, n, order, offered, allow_rated))
+        lists = top_lists(
+            people.fitted, ListRequest(people.users, int(n), order, offered, allow_rated)
+        )
         return frames.list_frame(self.ratings, people.labels, lists)
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:

@@ -9,6 +9,8 @@ from peerage.model.lists import ListRequest, top_lists
 def warm_up(fitted: Fitted) -> None:
     """Score one item for one known user, and for that user's history as a query."""
     train = fitted.train
+    for index in (train.user_index, train.item_index):
+        index.labels[index.find(index.texts[:1])]
     user, item = train.users[:1], train.items[:1]
     offered = torch.zeros_like(fitted.rated_items).index_fill_(0, item, True)
     as_query = fitted.for_queries(fitted.queries.take(user), None)

@@ -1,0 +1,54 @@
+method:
+  _target_: peerage.methods.genetic.methods.PGA
+  k: 30
+  similarity: pearson
+  validation: 0.1
+  grid: auto
+  bits: 12
+  population: 72
+  generations: 20
+  crossover: 0.45
+  mutation: 0.1
+  pressure: 1.0
+  annealing: printed
+  stop_mae: auto
+  shrinkage: auto
+ranker:
+  _target_: peerage.methods.ease.EASE
+  ridge: auto
+  exact_items: 4096
+dataset:
+  _target_: peerage.data.datasets.FileDataset
+  name: file
+  items: null
+  reviews: null
+  min_ratings: 1
+  relevant: null
+  path: r.csv
+  user: null
+  item: null
+  rating: null
+  timestamp: null
+  scale: null
+  unrated: null
+  layout: long
+  separator: null
+  sheet: null
+  header: null
+  decimal: null
+  encoding: null
+  date_format: null
+split:
+  _target_: peerage.data.splits.Holdout
+  name: holdout
+  keep: null
+  drop_last_months: 0
+  test_fraction: 0.2
+seed: 0
+device: auto
+memory_gb: null
+tune: {}
+refit: true
+save: true
+ranking: true
+list_lengths: []

@@ -1,0 +1,56 @@
+method:
+  _target_: peerage.methods.experts.pe.PE
+  k: 50
+  validation: 0.2
+  swaps: 1000
+  searched_users: 1000
+  pools:
+  - all
+  - personal
+  - shared
+  cost_ratios:
+  - 1.0
+  - 3.0
+  - 9.0
+  costs:
+  - 0.3
+  - 30.0
+ranker:
+  _target_: peerage.methods.ease.EASE
+  ridge: auto
+  exact_items: 4096
+dataset:
+  _target_: peerage.data.datasets.FileDataset
+  name: file
+  items: null
+  reviews: null
+  min_ratings: 1
+  relevant: null
+  path: r.csv
+  user: null
+  item: null
+  rating: null
+  timestamp: null
+  scale: null
+  unrated: null
+  layout: long
+  separator: null
+  sheet: null
+  header: null
+  decimal: null
+  encoding: null
+  date_format: null
+split:
+  _target_: peerage.data.splits.Holdout
+  name: holdout
+  keep: null
+  drop_last_months: 0
+  test_fraction: 0.2
+seed: 0
+device: auto
+memory_gb: null
+tune: {}
+refit: true
+save: true
+ranking: true
+list_lengths: []
