@@ -2,7 +2,7 @@ defaults:
   - method: learned
   - ranker: ease  # whose candidates a method that only predicts ratings lists
   - dataset: demo
-  - split: holdout
+  - split: auto
   - _self_
   - experiment: null
   # A run writes nothing until it has finished, so that a failure cannot damage an earlier run.
@@ -14,7 +14,9 @@ memory_gb: null  # the budget for working tensors: 2 on a CPU, most of the free 
 tune: {}  # +tune.k=[10,30] lets each fold choose on validation ratings; tune=usual is a ready grid
 refit: true  # fit the saved model again, on all of the dataset
 save: true
-ranking: true  # measure top-10 lists
+ranking: true  # measure lists
+cutoffs: [10]  # the lengths at which lists are measured
+ranked_users: 10000  # lists are measured for a sample of at most this many users, or for all
 list_lengths: []  # such as [10,20]: also measure coverage, diversity and neighbourhoods
 
 hydra:

@@ -56,7 +56,7 @@ def test_no_family_of_methods_is_imported_by_another_method():
         imported = {
             name.split(".")[2] for name in imports(path) if name.startswith("peerage.methods.")
         }
-        assert imported & set(FAMILIES) <= {path.parent.name}, path
+        assert imported & set(FAMILIES) <= {path.relative_to(SOURCE).parts[1]}, path
 
 
 def test_only_text_imports_transformers_and_nothing_imports_mock():

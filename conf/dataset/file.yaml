@@ -10,9 +10,12 @@ user: null
 item: null
 rating: null
 timestamp: null  # false ignores times
+weight: null  # a column of quantities or play counts; false ignores it
 scale: null  # [lowest,highest]; null takes the span of the training ratings
 unrated: null  # a value that means "not rated", such as 0 or -1
-layout: long  # long: a row per rating; wide: a row per user; wide_items: a row per item
+# long: a row per event; wide: a row per user; wide_items: a row per item;
+# sequences: a line per user, with the id and then the items in order
+layout: long
 # For when the reader cannot tell.
 separator: null
 sheet: null

@@ -11,4 +11,4 @@ skip_unsuited: true
 hydra:
   sweeper:
     params:
-      method: bias,knn,wga,pga,su,ce,sce,heavy,pe,mf,bert_cf,bert_mf,bert_hors,bert_more,learned
+      method: bias,knn,wga,pga,su,ce,sce,heavy,pe,mf,bert_cf,bert_mf,bert_hors,bert_more,popular,cooccurrence,ease,ials,learned

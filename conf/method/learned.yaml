@@ -12,3 +12,4 @@ learning_rate: 0.02
 encoder: null  # a Hugging Face name or a folder, to read the metadata with a pretrained model
 sentiment_model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
 reviews_per_item: 20
+without_signals: []  # of the ranker, such as [spectrum,users]

@@ -10,7 +10,18 @@ from pydantic import InstanceOf
 from peerage.core.files import PathLike, as_path
 from peerage.core.runtime import Runtime
 from peerage.core.settings import Settings
-from peerage.methods import METHODS, bias, ease, knn, method_class, method_name, mf, popular
+from peerage.methods import (
+    METHODS,
+    bias,
+    cooccurrence,
+    ease,
+    ials,
+    knn,
+    method_class,
+    method_name,
+    mf,
+    popular,
+)
 from peerage.methods.base import Method
 from peerage.methods.bert import baselines as bert
 from peerage.methods.bert import more
@@ -55,7 +66,7 @@ class Estimator(Model):
 
 
 class Learned(Estimator):
-    """Latent factors, corrected by neighbours that a small network weighs."""
+    """Predicts ratings and ranks items, each with a small network that learns what counts."""
 
     class Options(ModelOptions, learned.Learned): ...
 
@@ -209,7 +220,7 @@ class BertMore(Estimator):
 
 
 class Popular(Estimator):
-    """Ranks the items that most users have rated."""
+    """Ranks the items that most users have had, and lately where that helps."""
 
     class Options(ModelOptions, popular.Popular): ...
 
@@ -226,6 +237,26 @@ class EASE(Estimator):
     @takes(Options)
     def __init__(self, **options: Any) -> None:
         super().__init__(ease.EASE, options)
+
+
+class Cooccurrence(Estimator):
+    """Ranks the items that share most users with those of the history."""
+
+    class Options(ModelOptions, cooccurrence.Cooccurrence): ...
+
+    @takes(Options)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(cooccurrence.Cooccurrence, options)
+
+
+class IALS(Estimator):
+    """Ranks by implicit alternating least squares (Hu, Koren and Volinsky, 2008)."""
+
+    class Options(ModelOptions, ials.IALS): ...
+
+    @takes(Options)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(ials.IALS, options)
 
 
 def estimator_class(name: str) -> Callable[..., Model]:

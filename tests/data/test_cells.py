@@ -142,4 +142,4 @@ def test_case_a_date_and_a_time_in_two_columns(read):
 def test_case_one_empty_date_leaves_the_others(read):
     ratings = read(dated("2021-03-01", "", "2021-03-05"))
     assert ratings.timestamps[[0, 2]].tolist() == [1614556800, 1614902400]
-    assert any(note.startswith("1 ratings with no time") for note in ratings.notes)
+    assert any(note.startswith("1 rows with no time") for note in ratings.notes)

@@ -76,7 +76,7 @@ def test_without_times_repeats_are_averaged(read):
 
 
 def test_case_an_empty_rating_is_counted(read):
-    assert "1 empty ratings" in read("b,y,\n" + ROWS).notes
+    assert "1 empty ratings (kept as events with no rating)" in read("b,y,\n" + ROWS).notes
 
 
 def test_columns_can_be_chosen_by_name_or_position(read):
@@ -105,9 +105,6 @@ def test_case_a_bad_rating_is_located(read, value):
         ("user,item,rating\n", "no rows"),
         ("196,3,242\n186,1,302\n22,5,377\n", "unclear which column is the rating.*dataset.rating"),
         ("a,x,3,4\nb,y,1,2\n", "unclear which column is the rating"),
-        ("user,item\na,x\nb,y\n", "no rating column.*purchases"),
-        ("a,x\nb,y\n", "no rating column|no user column"),
-        ("a,x,1\nb,y,1\n", "every rating is 1.*purchases"),
         ("kunde,artikel,note\na,x,1\n", "no user column.*dataset.user"),
         ("user,item,stars,score\na,x,1,2\n", "'stars' or 'score'"),
         (ROWS + "b,y\n", "line 4: 2 columns where the table has 3"),

@@ -125,7 +125,8 @@ def test_each_source_finds_the_plain_loops_candidates(side):
 def test_the_parts_of_an_explanation_match_plain_formulas(tested):
     """The last part is a remainder, so the sum alone could not fail."""
     model, user, item = tested[0], "1", "2"
-    state, frame, parts = model.state, model.ratings.to_frame(), model.explain(user, item)
+    state, frame = model.state, model.ratings.to_frame()
+    parts = model.explain(user, item, full=True)
     u, i = model.ratings.user_ids.get_loc(user), model.ratings.item_ids.get_loc(item)
     weights = {name: tensor.double().numpy() for name, tensor in state["network"].items()}
     users, items = (state["latent"][side].double().numpy() for side in ("users", "items"))

@@ -57,10 +57,11 @@ def test_the_default_order_joins_the_rankers_score_and_the_like_probability(demo
     np.testing.assert_allclose(by_rating, np.sort(predicted[rated[0] == 0])[:-6:-1], atol=1e-5)
 
 
-def test_because_gives_each_own_items_share(demo):
+def test_because_gives_each_liked_items_share(demo):
     (rated, weights), model = ease(demo), peerage.Bias().fit(demo)
     item = model.recommend(demo.user_ids[0], n=1)["item"][0]
     shares = pd.Series(rated[0] * weights[:, demo.item_ids.get_loc(item)], demo.item_ids)
+    shares = shares[[item for item, rating in profiles_of(demo)["1"].items() if rating >= 4]]
     reasons = model.because(demo.user_ids[0], item, n=3).set_index("item")["contribution"]
     assert reasons.to_dict() == pytest.approx(shares.nlargest(3).to_dict(), abs=1e-5)
     assert model.because("nobody", item).empty
@@ -115,7 +116,7 @@ def test_a_method_that_cannot_take_a_profile_says_that_bias_answers(demo, quick_
 
 def test_an_explanation_names_the_plain_loops_neighbours():
     profiles = random_profiles(0, density=0.6)
-    parts = peerage.KNN(k=3).fit(ratings_of(profiles)).explain("u1", "i2")
+    parts = peerage.KNN(k=3).fit(ratings_of(profiles)).explain("u1", "i2", full=True)
     votes = parts[parts["part"] == "neighbor"].set_index("id")
     expected = oracles.nearest(profiles, "u1", "i2", 3, oracles.pearson)
     assert votes["weight"].to_dict() == pytest.approx(expected) and len(expected) == 3
@@ -129,9 +130,9 @@ def test_similar_matches_a_plain_loop(kind):
     similar = getattr(peerage.Bias().fit(ratings_of(profiles)), f"similar_{kind}s")
     for own, found in similar(n=3).groupby(kind):
         scores = {
-            other: oracles.jaccard(rows[own], b) * (1 + oracles.pearson(rows[own], b)) / 2
+            other: oracles.jaccard(rows[own], b) * (1 + oracles.pearson(rows[own], b)) / 2 * weight
             for other, b in rows.items()
-            if other != own
+            if other != own and (n := len(rows[own].keys() & b)) and (weight := n**2 / (n**2 + 100))
         }
         assert found["score"].tolist() == pytest.approx(sorted(scores.values())[:-4:-1])
         assert found["score"].tolist() == pytest.approx([scores[o] for o in found["similar"]])

@@ -14,7 +14,7 @@ import torch
 import peerage
 from peerage import PeerageError
 from peerage.core.sparse import SparseRows
-from peerage.data.splits import Holdout, LeaveLast, hold_out
+from peerage.data.splits import Holdout, LeaveLast, hold_out, validation_parts
 from peerage.evaluation.protocol import evaluate
 from peerage.methods.base import Method, Prediction
 from peerage.methods.ease import EASE
@@ -204,13 +204,13 @@ def test_with_no_ranker_the_order_is_the_predicted_rating(demo):
 
 def test_popular_lists_the_most_rated_unseen_items(demo):
     counts = demo.to_frame()["item"].value_counts().drop(list(profiles_of(demo)["1"]))
-    top = peerage.Popular().fit(demo).recommend(1)
+    top = peerage.Popular(half_life_days=None).fit(demo).recommend(1)
     assert list(top) == ["user", "rank", "item", "score", "title", "source"]
     assert counts[top["item"]].tolist() == counts[:10].tolist()
 
 
 def test_a_ranker_is_tuned_by_its_lists(demo):
-    grid, inner = [1.0, 10_000.0, 30.0], [hold_out(demo, 0.15, seed=10)]
+    grid, inner = [1.0, 10_000.0, 30.0], [validation_parts(demo, 0.15, seed=10)]
     best = max(
         grid, key=lambda ridge: evaluate(peerage.EASE(ridge=ridge), inner).means["ndcg_at_10"]
     )
@@ -229,7 +229,7 @@ def test_a_ranker_is_tuned_by_its_lists(demo):
             "not a number",
         ),
         (lambda demo: peerage.Bias().fit(demo).recommend(profile={1: 9}), "outside the scale"),
-        (lambda demo: peerage.KNN(ranker="pga"), "does not rank items; try popular, ease or none"),
+        (lambda demo: peerage.KNN(ranker="pga"), "does not rank items; try learned, popular, .* or none"),
         (lambda demo: peerage.EASE().fit(demo).predict(1, 1), "predicts no ratings"),
         (lambda demo: peerage.KNN(ranker="none", tune={"ranker": {"ridge": [1]}}), "tune.ranker"),
         (lambda demo: peerage.Bias().fit(demo).recommend([1, 2], profile={1: 5}), "one user"),

@@ -63,6 +63,29 @@ def print_scores(labels: Sequence[str], rows: Sequence[Mapping[str, Any]], title
     print_table([*labels, *headings], cells, title)
 
 
+def print_lists(
+    means: Mapping[str, float], method: str, ranker: str | None, cutoff: int, *, sampled: bool
+) -> None:
+    """A run's list figures beside its baselines', and for known and new users where both occur."""
+    orders = {f"{method}, by predicted rating" if ranker is None else method: ""}
+    if f"ranker_ndcg_at_{cutoff}" in means:
+        orders = {f"{method} on {ranker}'s candidates": "", f"{ranker} alone": "ranker_"}
+    orders |= {"most popular": "popular_"}
+    rows, names = [], ("ndcg", "precision", "recall", "coverage")
+    kinds = [kind for kind in ("known", "new") if means.get(f"{kind}_users")]
+    for order, prefix in orders.items():
+        labels = {prefix: order}
+        if len(kinds) > 1:
+            labels |= {f"{prefix}{k}_": f"  {means[f'{k}_users']:,.0f} {k} users" for k in kinds}
+        for start, label in labels.items():
+            rows.append([label, *(_figure(n, means.get(f"{start}{n}_at_{cutoff}")) for n in names)])
+    users = (
+        f"{means['ranked_users']:,.0f} {'new ' * (kinds == ['new'])}users with a relevant test item"
+    )
+    users = f"a sample of {users} (ranked_users=all takes everyone)" if sampled else users
+    print_table(["order", "nDCG", *names[1:]], rows, f"\nTop-{cutoff} lists, for {users}")
+
+
 def _score(row: Mapping[str, Any], name: str) -> str:
     """A list's figure is as much its ranker's as its method's, so it names the ranker."""
     figure = _figure(name, row.get(name))

@@ -5,31 +5,32 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from peerage.cli.options import parse_options
-from peerage.cli.serving import ModelOptions
+from peerage.cli.serving import ModelOptions, profile_of
+from peerage.core.errors import PeerageError
 
 
 class Options(ModelOptions):
-    """Show the parts that sum to one prediction, and which of the user's items lead to this one.
+    """Show why an item is recommended: the user's own items that did most, and then the rest.
 
     peerage explain model=RUN/model user=42 item=50
+    peerage explain model=RUN/model profile=[260,1196] item=1210
     """
 
-    user: str = Field(description="the user's id")
-    item: str = Field(description="the item's id")
+    item: str = Field(description="the item's id or title")
+    user: str | None = Field(None, description="the user's id")
+    profile: str | None = Field(None, description="liked ids or titles as [a,b], or a file")
+    full: bool = Field(False, description="give every term of the predicted rating")
+    encoding: str | None = Field(None, description="of the profile's file, if not a usual one")
 
 
 def main(arguments: Sequence[str]) -> None:
     options = parse_options(Options, arguments)
-    model, pair = options.open(), (options.user, options.item)
-
-    from peerage.cli.display import print_frame
-
-    title = f"User {options.user}, {model.title(options.item)}"
-    if not model.method.predicts_ratings:
-        options.deliver(model.because(*pair), f"{title}: the items that add most to its score")
-        return
-    answer = model.predict(*pair).iloc[0]
-    title += f": {answer['prediction']:.4f} ({answer['source']})"
-    options.deliver(model.explain(*pair), title)
-    if len(reasons := model.because(*pair)):
-        print_frame(reasons, "\nThe user's own items that add most to the ranker's score")
+    if options.user is None and options.profile is None:
+        raise PeerageError("user must be set, or profile")
+    model = options.open(options.profile)
+    profile = profile_of(options.profile, model, options.encoding)
+    parts = model.explain(options.user, options.item, profile=profile, full=options.full)
+    who = "The profile" if options.user is None else f"User {options.user}"
+    figure = "score" if model.fitted.predictor is None else "predicted rating"
+    total = parts["contribution"].sum()
+    options.deliver(parts, f"{who}, {model.title(options.item)}: {figure} {total:.4f}")

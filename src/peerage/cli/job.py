@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 from pydantic import InstanceOf, PositiveInt
 
-from peerage.cli.display import print_scores, print_table
+from peerage.cli.display import print_lists, print_scores
 from peerage.cli.sweeps import folder_in_sweep
 from peerage.core.errors import MissingSideData
 from peerage.core.ranks import launched
@@ -25,7 +26,6 @@ from peerage.evaluation.records import Run
 from peerage.evaluation.runs import require_writable, write_run
 from peerage.methods import method_name
 from peerage.methods.base import Method
-from peerage.model.list_quality import SAMPLED_USERS
 from peerage.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,8 @@ class Job(Runtime):
     refit: bool
     save: bool
     ranking: bool
+    cutoffs: tuple[PositiveInt, ...]
+    ranked_users: PositiveInt | Literal["all"]
     list_lengths: tuple[PositiveInt, ...]
     # Only the experiments set these.
     audit: bool = False
@@ -64,8 +66,9 @@ def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | 
         folder = found
     require_writable(folder)
     ratings = job.dataset.load()
+    job = job.model_copy(update={"split": job.split.for_data(ratings)})
     if job.save and job.refit:
-        model.require_memory(ratings)
+        model.require_suited(ratings)
     rated = [ratings, *job.split.outside(ratings, job.dataset.reader())]
     require_writable(folder, [key for part in rated for key in part.inputs])
     digests = [part.digest() for part in rated]
@@ -81,7 +84,9 @@ def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | 
     folds, usage = job.split.cut(ratings, job.seed, job.dataset.reader()), {"key": key}
     try:
         with watching_memory(usage):
-            extras = job.model_dump(include={"ranking", "list_lengths", "audit"})
+            extras = job.model_dump(
+                include={"ranking", "cutoffs", "ranked_users", "list_lengths", "audit"}
+            )
             evaluation = evaluate(
                 model, folds, shared_k=() if job.needs_own_fit else job.shared_k, **extras
             )
@@ -92,12 +97,14 @@ def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | 
         _remove_if_empty(folder)
         return None
     evaluation.details.update(usage)
-    description = _describe(job, len(ratings), digests[0], evaluation.split_digest)
-    _show(evaluation, description)
+    description = _describe(
+        job, len(ratings) or ratings.n_events, digests[0], evaluation.split_digest
+    )
+    _show(evaluation, description, job)
     if job.save:
-        if job.refit and len(model.ratings) < len(ratings):
-            log.info("Fitting again on all %s ratings, to save", f"{len(ratings):,}")
-            model.fit(ratings)
+        if job.refit and model.ratings.n_events < ratings.n_events:
+            log.info("Fitting again on all %s, to save", ratings.counted())
+            model.fit(replace(ratings, split=model.ratings.split))
         for part in rated:
             model.withhold(part)
     if job.is_rank_zero:
@@ -150,7 +157,7 @@ def _describe(job: Job, ratings: int, data_digest: str, split_digest: str) -> di
     }
 
 
-def _show(evaluation: Evaluation, description: dict[str, Any]) -> None:
+def _show(evaluation: Evaluation, description: dict[str, Any], job: Job) -> None:
     rows: list[dict[str, Any]] = [
         {"fold": number, **scores} for number, scores in enumerate(evaluation.folds)
     ]
@@ -161,18 +168,9 @@ def _show(evaluation: Evaluation, description: dict[str, Any]) -> None:
     print_scores(["fold"] * (len(rows) > 1), rows, title)
     for number, choice in enumerate(evaluation.chosen):
         print(f"Fold {number} chose", *(f"{name}={value}" for name, value in choice.items()))
-    means = evaluation.means
-    if "ranked_users" in means:
-        method, ranker = description["method"], description["ranker"]
-        orders = {f"{method}, by predicted rating" if ranker is None else method: ""}
-        if "ranker_ndcg_at_10" in means:
-            orders = {f"{method} on {ranker}'s candidates": "", f"{ranker} alone": "ranker_"}
-        orders = {**orders, "most popular": "popular_"}
-        names = ("ndcg", "precision", "recall", "coverage")
-        lists = (
-            [order, *(f"{means[f'{prefix}{name}_at_10']:.4f}" for name in names)]
-            for order, prefix in orders.items()
-        )
-        users = f"{means['ranked_users']:,.0f} users with a liked test item"
-        sampled = "a sample of " * (means["ranked_users"] == SAMPLED_USERS)
-        print_table(["order", "nDCG", *names[1:]], lists, f"\nTop-10 lists, for {sampled}{users}")
+    if "ranked_users" in (means := evaluation.means):
+        sampled = means["ranked_users"] == job.ranked_users
+        for cutoff in job.cutoffs:
+            print_lists(
+                means, description["method"], description["ranker"], cutoff, sampled=sampled
+            )

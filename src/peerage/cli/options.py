@@ -1,7 +1,8 @@
 """`option=value` arguments for the commands that compose no config. Values stay as typed."""
 
+import re
 from collections.abc import Container, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from peerage.core.errors import PeerageError
 from peerage.core.settings import Settings
@@ -14,14 +15,20 @@ def parse_options(kind: type[Options], arguments: Sequence[str]) -> Options:
     if {"-h", "--help"} & set(arguments):
         print(_help(kind))
         raise SystemExit(0)
-    values: dict[str, str] = {}
+    values: dict[str, Any] = {}
     for argument in arguments:
         name, equals, value = argument.partition("=")
         if not equals or not value:
             raise PeerageError(f"expected option=value, not '{argument}'; see --help")
-        if name in values:
+        group, dot, key = name.partition(".")
+        if name in values or key in (values.get(group) or {} if dot else ()):
             raise PeerageError(f"{name} is given twice")
-        values[name] = unquoted(value)
+        if name == "where":
+            raise PeerageError("where needs a column, as in where.genres=Comedy")
+        if dot and group == "where":
+            values.setdefault(group, {})[key] = split_list(unquoted(value))
+        else:
+            values[name] = unquoted(value)
     return kind(**values)
 
 
@@ -34,11 +41,12 @@ def unquoted(value: str) -> str:
 def split_list(value: str) -> list[str]:
     """One value, or several in brackets.
 
-    >>> split_list("[a, 'b c']"), split_list("a,b")
-    (['a', 'b c'], ['a,b'])
+    >>> split_list("[a, 'b, c', Ann's]"), split_list("a,b")
+    (['a', 'b, c', "Ann's"], ['a,b'])
     """
     if value.startswith("[") and value.endswith("]"):
-        return [unquoted(part.strip()) for part in value[1:-1].split(",")]
+        parts = re.findall(r"""\s*('.*?'|".*?"|[^,]*?)\s*,""", f"{value[1:-1]},")
+        return list(map(unquoted, parts))
     return [value]
 
 
@@ -55,6 +63,7 @@ def _help(kind: type[Settings]) -> str:
     fields = kind.model_fields.items()
     for name, field in sorted(fields, key=lambda f: (not f[1].is_required(), f[0] not in own)):
         shown = not field.is_required() and field.default is not None
+        name += ".COLUMN" * (name == "where")
         default = f" (default: {str(field.default).lower()})" if shown else ""
-        lines.append(f"  {name:<13}{field.description}{default}")
+        lines.append(f"  {name:<14}{field.description}{default}")
     return "\n".join(lines)

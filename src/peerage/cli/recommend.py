@@ -6,17 +6,17 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from peerage.cli.options import parse_options, split_ids
-from peerage.cli.serving import ModelOptions
+from peerage.cli.serving import ListOptions, is_listed, items_of, profile_of
 from peerage.core.errors import PeerageError
-from peerage.core.files import as_path
 
 
-class Options(ModelOptions):
-    """List the best items that each user has not rated.
+class Options(ListOptions):
+    """List the best items that each user has not had.
 
     peerage recommend model=RUN/model out=top.csv          (all users)
     peerage recommend model=RUN/model user=42 n=5
     peerage recommend model=RUN/model profile=my-ratings.csv
+    peerage recommend model=RUN/model "profile=[Toy Story,Aladdin]" where.genres=Comedy
     """
 
     n: PositiveInt = Field(10, description="items on each list")
@@ -24,50 +24,42 @@ class Options(ModelOptions):
     users: str | None = Field(None, description="a file of user ids")
     profile: str | None = Field(
         None,
-        description="a file of someone's items and ratings; with user=, they add to that user's",
+        description="liked ids or titles as [a,b], or a file; with user=, they add to that user's",
     )
     candidates: str | None = Field(
         None, description="only these items: [a,b], or a file of items, or of users and items"
     )
-    allow_rated: bool = Field(False, description="also list items that the user has rated")
+    allow_rated: bool | None = Field(
+        None, description="also list the user's own items (default: as dataset.repeats had it)"
+    )
     order: Literal["joined", "rating"] = Field(
         "joined",
-        description="joined: the ranker's score and the predicted rating; rating: the latter alone",
+        description="joined: the model's own order; rating: by predicted rating alone",
     )
-    encoding: str | None = Field(None, description="of the input files, if not a usual one")
 
 
 def main(arguments: Sequence[str]) -> None:
     options = parse_options(Options, arguments)
     if options.users and (options.user or options.profile):
         raise PeerageError("give only one of users and user, or of users and profile")
-    model = options.open(options.users, options.profile, options.candidates)
+    model = options.open(options.users, options.profile, options.candidates, options.exclude)
 
-    import pandas as pd
+    from peerage.data.requests import read_ids
 
-    from peerage.data.requests import read_candidates, read_ids, read_profiles
-
-    def ids(value: str | None, role: str) -> Any:
-        if value is None:
-            return None
-        if value.startswith("[") and value.endswith("]") and not as_path(value).exists():
-            return split_ids(value, model.ratings.item_ids if role == "item" else ())
-        if role == "user":
-            return read_ids(value, model.ratings, options.encoding, user=None)[0]
-        users, items = read_candidates(value, model.ratings, options.encoding)
-        return items if users is None else pd.DataFrame({"user": users, "item": items})
-
-    profile = None
-    if options.profile:
-        profile = read_profiles(options.profile, model.ratings, options.encoding)
+    users: Any = None
+    if options.user:
+        users = split_ids(options.user, model.ratings.user_ids)
+    elif options.users and is_listed(options.users):
+        users = split_ids(options.users, ())
+    elif options.users:
+        (users,) = read_ids(options.users, model.ratings, options.encoding, user=None)
     lists = model.recommend(
-        split_ids(options.user, model.ratings.user_ids)
-        if options.user
-        else ids(options.users, "user"),
+        users,
         options.n,
-        profile=profile,
-        candidates=ids(options.candidates, "item"),
+        profile=profile_of(options.profile, model, options.encoding),
+        candidates=items_of(options.candidates, model, options.encoding),
         allow_rated=options.allow_rated,
         order=options.order,
+        **options.controls(model),
     )
     options.deliver(lists)

@@ -1,11 +1,16 @@
 """Dense linear algebra that several methods share."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from peerage.core.sparse import SparseRows
 
 ITERATIONS, SPARE = 3, 8
+DEGREE, LEAST_DAMPED = 3, 0.1
+# A direction of a basis whose square is below this is rounding error.
+DEPENDENT = 1e-5
 
 
 def singular_vectors(matrix: SparseRows, transposed: SparseRows, count: int) -> Tensor:
@@ -40,3 +45,42 @@ def positive_inverse(matrices: Tensor) -> Tensor:
         torch.linalg.cholesky_ex(matrices).L, identity, upper=False
     )
     return root.mT @ root
+
+
+def leading_eigenvectors(
+    matrix: SparseRows, transposed: SparseRows, count: int, passes: int
+) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues of A'A, which must be at most 1, and their vectors.
+
+    A normalised graph's eigenvalues lie close together, which plain powers are slow to part. So
+    each pass applies a Chebyshev polynomial that damps all below the smallest one found so far.
+    R x C and C x R -> (K,), (C, K), with K at most `count`. Empty columns change nothing.
+    """
+
+    def gram(vectors: Tensor) -> Tensor:
+        return transposed.times(matrix.times(vectors))
+
+    used = (transposed.counts > 0).nonzero().squeeze(1)
+    width = min(count + SPARE, len(used))
+    start = torch.randn(len(used), width, generator=torch.Generator().manual_seed(0), device="cpu")
+    basis = matrix.values.new_zeros(matrix.n_columns, width)
+    basis[used] = start.to(used.device)
+    values, basis = _ritz_pairs(gram(basis), gram)
+    for _ in range(passes):
+        half = values[-1].clamp_min(LEAST_DAMPED) / 2
+        earlier, basis = basis, gram(basis).div_(half).sub_(basis)
+        for _ in range(DEGREE - 1):
+            earlier, basis = basis, gram(basis).mul_(2 / half).sub_(basis, alpha=2).sub_(earlier)
+        values, basis = _ritz_pairs(basis, gram)
+    return values[:count], basis[:, :count].contiguous()
+
+
+def _ritz_pairs(basis: Tensor, gram: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+    """The best eigenvalues, falling, and vectors in the span of a basis. (C, K) -> (K,), (C, K)."""
+    basis = torch.nn.functional.normalize(basis, dim=0)
+    squares, axes = torch.linalg.eigh((basis.T @ basis).double())
+    basis = (
+        basis @ (axes * squares.abs().clamp_min(DEPENDENT).rsqrt() * (squares > DEPENDENT)).float()
+    )
+    values, axes = torch.linalg.eigh((basis.T @ gram(basis)).double())
+    return values.flip(0).clamp(0, 1).float(), basis @ axes.flip(1).float()

@@ -1,5 +1,6 @@
 """A sparse matrix, stored row by row, and the few operations that the methods need of it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,11 +9,21 @@ from torch import Tensor
 
 # A dense operand of 64 columns fills the vector registers that `embedding_bag` adds into.
 CPU_TILE = 64
+# A padded block holds rows that are longer than this share of its longest.
+LIKE_LENGTH = 0.8
 
 
 def sum_runs(values: Tensor, counts: Tensor) -> Tensor:
     """Sum consecutive runs; unlike `index_add`, repeatably on a GPU. (N, ...), (R,) -> (R, ...)."""
     return torch.segment_reduce(values, "sum", lengths=counts, unsafe=True)
+
+
+def add_at(size: int, places: Tensor, values: Tensor) -> Tensor:
+    """Sum values by their places, in whichever way is repeatable on the device. -> (size,)."""
+    sums = values.new_zeros(size)
+    if values.is_cpu:
+        return sums.index_add_(0, places, values)
+    return sums.index_put_((places,), values, accumulate=True)
 
 
 def run_positions(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,6 +54,24 @@ class SparseRows:
         marks = torch.ones_like(cells, dtype=torch.bool)
         return cls(cells // n_columns, cells % n_columns, marks, n_rows, n_columns)
 
+    @classmethod
+    def of_runs(
+        cls, counts: Tensor, columns: Tensor, values: Tensor, n_columns: int
+    ) -> "SparseRows":
+        """From the number of entries in each row. (R,), (N,), (N,)."""
+        rows = torch.repeat_interleave(counts, output_size=len(columns))
+        matrix = cls(rows, columns, values, len(counts), n_columns)
+        vars(matrix)["counts"] = counts
+        return matrix
+
+    @classmethod
+    def of_entries(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
+        """All the entries of several matrices of one shape. A row's columns are not sorted."""
+        rows, order = torch.cat([part.rows for part in parts]).sort(stable=True)
+        columns = torch.cat([part.columns for part in parts])[order]
+        values = torch.cat([part.values for part in parts])[order]
+        return cls(rows, columns, values, parts[0].n_rows, parts[0].n_columns)
+
     @cached_property
     def counts(self) -> Tensor:
         return self.rows.bincount(minlength=self.n_rows)
@@ -51,6 +80,11 @@ class SparseRows:
     def offsets(self) -> Tensor:
         """Where each row starts, and where the last ends. (R + 1,)."""
         return torch.nn.functional.pad(self.counts.cumsum(0), (1, 0))
+
+    @property
+    def sums(self) -> Tensor:
+        """Each row's sum. (R,)."""
+        return sum_runs(self.values, self.counts)
 
     @cached_property
     def means(self) -> Tensor:
@@ -94,7 +128,7 @@ class SparseRows:
 
     def pattern(self) -> "SparseRows":
         """1 wherever there is an entry."""
-        return self.with_values(torch.ones_like(self.values))
+        return self.with_values(torch.ones_like(self.values, dtype=torch.float32))
 
     def centered(self) -> "SparseRows":
         return self.with_values(self.values - self.per_entry(self.means))
@@ -120,6 +154,45 @@ class SparseRows:
         positions, runs = self.entries_of(rows)
         columns, values = (part.index_select(0, positions) for part in (self.columns, self.values))
         return SparseRows(runs, columns, values, len(rows), self.n_columns)
+
+    def between(self, start: int, stop: int) -> "SparseRows":
+        """A run of rows, which shares these columns and values."""
+        if stop - start == self.n_rows:
+            return self
+        own = slice(*self.offsets[[start, stop]].tolist())
+        parts = self.rows[own] - start, self.columns[own], self.values[own]
+        return SparseRows(*parts, stop - start, self.n_columns)
+
+    def select(self, positions: Tensor) -> "SparseRows":
+        """Some entries, by their rising positions. (M,)."""
+        rows, columns, values = (
+            part.index_select(0, positions) for part in (self.rows, self.columns, self.values)
+        )
+        return SparseRows(rows, columns, values, self.n_rows, self.n_columns)
+
+    def where(self, kept: Tensor) -> "SparseRows":
+        """The marked entries. (N,) bool."""
+        return self.select(kept.nonzero().squeeze(1))
+
+    def scaled(self, by_row: Tensor, by_column: Tensor) -> "SparseRows":
+        """Each entry times its row's and its column's weight. (R,), (C,)."""
+        weights = by_row.gather(0, self.rows) * by_column.gather(0, self.columns)
+        return self.with_values(self.values * weights)
+
+    def by_length(self, cells: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """The rows that have entries, in padded blocks of like length and about this many cells.
+
+        Each block has rows (B,), their entries' positions (B, L), and which of those are real.
+        """
+        counts, order = self.counts.sort(descending=True, stable=True)
+        lengths, start = counts.cpu().neg(), 0
+        while start < len(lengths) and (width := -int(lengths[start])):
+            alike = int(torch.searchsorted(lengths, -int(LIKE_LENGTH * width)))
+            end = min(alike, start + max(1, cells // width))
+            rows, places = order[start:end], torch.arange(width, device=order.device)
+            real = places < counts[start:end, None]
+            yield rows, (self.offsets[rows, None] + places).mul_(real), real
+            start = end
 
     def times(self, table: Tensor) -> Tensor:
         """The product with a dense matrix. (C, D) -> (R, D)."""

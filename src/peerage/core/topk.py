@@ -4,11 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d
 
+from peerage.core.sparse import SparseRows
+
 GROUP, ALIGNMENT = 4, 256
 # Narrowing a row pays once it is this many times wider than k.
 WIDE = 12
 # One thread of NumPy's vectorised selection does the work of about this many of torch's.
 NUMPY_WORTH = 5
+PADDED_CELLS = 2**22
 
 
 def padded_width(columns: int) -> int:
@@ -34,6 +37,18 @@ def top_k(scores: Tensor, k: int, *, in_order: bool = False) -> Tensor:
         positions = torch.add(members, groups[:, None], alpha=GROUP).flatten(1)  # (B, GROUP * k)
         scores = scores.gather(1, positions)
     return _smallest(_keys(scores, positions), min(k, width), in_order) & 0xFFFFFFFF
+
+
+def best_entries(matrix: SparseRows, columns: Tensor, values: Tensor) -> None:
+    """Write each row's largest entries that are above 0 to `columns` and `values`. (R, k) each."""
+    keys = _keys(matrix.values, matrix.columns)
+    for rows, positions, real in matrix.by_length(PADDED_CELLS):
+        # The key 0 stands for a score of 0.
+        padded = keys.index_select(0, positions.flatten()).view_as(real).mul_(real)
+        best = _smallest(padded, min(columns.size(1), real.size(1)), in_order=True)
+        found = (best >> 32).neg_().clamp_min_(0).int().view(torch.float32)
+        columns[rows, : best.size(1)] = (best & 0xFFFFFFFF).masked_fill_(found == 0, -1)
+        values[rows, : best.size(1)] = found
 
 
 def _keys(scores: Tensor, positions: Tensor) -> Tensor:

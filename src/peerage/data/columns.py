@@ -1,7 +1,7 @@
 """Decide which column holds the user, the item, the rating and the time."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,14 +22,15 @@ MOST_NAMES_TRIED = 200
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that a table should have. Only the timestamp may be absent."""
+    """The columns that a table should have. Only the `optional` ones may be absent."""
 
     chosen: Mapping[str, ColumnChoice]
     known: Mapping[str, str] = field(default_factory=dict)  # Their names in the training data.
+    optional: Collection[str] = ("timestamp", "weight")
 
     @property
     def min_columns(self) -> int:
-        return len(self.chosen.keys() - {"timestamp"})
+        return len(self.chosen.keys() - {"timestamp", "weight"})
 
     def is_name_of(self, role: str, name: str) -> bool:
         given = (self.chosen.get(role), self.known.get(role))
@@ -39,7 +40,8 @@ class Roles:
 
     def names_columns(self, row: Row) -> bool:
         cells = row[:MOST_NAMES_TRIED]
-        named = sum(any(self.is_name_of(role, cell) for cell in cells) for role in self.chosen)
+        roles = self.chosen.keys() - {"weight"}
+        named = sum(any(self.is_name_of(role, cell) for cell in cells) for role in roles)
         return named >= min(2, self.min_columns)
 
     def may_be_header(self, row: Row) -> bool:
@@ -67,15 +69,17 @@ class Roles:
         open_roles = [role for role, choice in self.chosen.items() if choice is None]
         numbered = table.names == ["", *map(str, range(table.width - 1))]  # As pandas writes.
         if table.names is None or numbered:
-            found = find_by_position(table, found, open_roles, first=int(numbered))
+            found = find_by_position(table, found, open_roles, self.optional, int(numbered))
         else:
             # The item comes last, since any column that is left may be the item.
             for role in sorted(open_roles, key=lambda role: role == "item"):
                 free = [column for column in range(table.width) if column not in found.values()]
+                if role == "weight" and "rating" in found:
+                    continue  # In a table of ratings, a weight or a count is seldom the event's.
                 if (column := self._named(table, role, free, found)) is not None:
                     found[role] = column
         for role in open_roles:
-            if role not in found and role != "timestamp":
+            if role not in found and role not in self.optional:
                 raise PeerageError(_missing(table, role))
         return {role: found[role] for role in self.chosen if role in found}
 
@@ -163,6 +167,4 @@ def _missing(table: Table, role: str) -> str:
     message = f"{table.origin} has no {role} column: {_listing(table)}"
     if table.width == 1:
         return f"{message}. If its cells were not told apart, set dataset.separator"
-    if role == "rating":
-        message += ". A log of purchases or clicks holds no ratings to learn from"
     return f"{message}. Name the column '{role}', or set dataset.{role}"

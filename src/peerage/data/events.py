@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ class EventLog:
     column_names: Mapping[str, str] = field(default_factory=dict)  # By role.
     inputs: tuple[str, ...] = ()  # The `input_key` of each file that was read.
     origin: str = "the table"
+    weights: np.ndarray | None = None  # (N,) float32, such as quantities or play counts
+    order_only: bool = False  # The times are only places in each user's sequence.
+    titles: pd.Series | None = None  # By item id, from a column of the log itself.
 
     def __len__(self) -> int:
         return len(self.users)
@@ -41,13 +44,32 @@ class EventLog:
             items=self.items[rows],
             ratings=self.ratings[rows],
             timestamps=None if self.timestamps is None else self.timestamps[rows],
+            weights=None if self.weights is None else self.weights[rows],
         )
+
+    def in_order(self) -> Self:
+        """Sorted by user, item, time and weight, so that the order of a file's rows is lost."""
+        order = np.arange(len(self))
+        for key in (self.weights, self.timestamps, self.cells):
+            order = order if key is None else order[key[order].argsort(stable=True)]
+        return self.take(order)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """A number for each event's pair, which rises with the user and then the item."""
+        return self.users.astype(np.int64) * len(self.item_ids) + self.items
 
     def append(self, other: "EventLog") -> Self:
         """This log and then the other. New ids go after the known ones, so no index changes."""
         user_ids, users = IdIndex(self.user_ids).appended(other.user_ids)
         item_ids, items = IdIndex(self.item_ids).appended(other.item_ids)
-        timed = self.timestamps is not None or other.timestamps is not None
+
+        def joined(own: np.ndarray | None, others: np.ndarray | None, gap: float) -> Any:
+            if own is None and others is None:
+                return None
+            parts = ((own, len(self)), (others, len(other)))
+            return np.concatenate([np.full(n, gap, "f4") if a is None else a for a, n in parts])
+
         return replace(
             self,
             user_ids=user_ids,
@@ -55,7 +77,8 @@ class EventLog:
             users=np.concatenate([self.users, users[other.users]]),
             items=np.concatenate([self.items, items[other.items]]),
             ratings=np.concatenate([self.ratings, other.ratings]),
-            timestamps=np.concatenate([self._times(), other._times()]) if timed else None,
+            timestamps=joined(self.timestamps, other.timestamps, np.nan),
+            weights=joined(self.weights, other.weights, 1),
             inputs=(*self.inputs, *other.inputs),
         )
 
@@ -71,7 +94,7 @@ class EventLog:
         return self.reindexed(self.user_ids.sort_values(), self.item_ids.sort_values())
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per event: user, item, rating and, where known, timestamp."""
+        """A row per event: user, item, rating and, where known, timestamp and weight."""
         frame = pd.DataFrame(
             {
                 "user": IdIndex(self.user_ids, self.id_types.get("user")).labels[self.users],
@@ -79,7 +102,5 @@ class EventLog:
                 "rating": self.ratings,
             }
         )
-        return frame if self.timestamps is None else frame.assign(timestamp=self.timestamps)
-
-    def _times(self) -> np.ndarray:
-        return np.full(len(self), np.nan) if self.timestamps is None else self.timestamps
+        optional = {"timestamp": self.timestamps, "weight": self.weights}
+        return frame.assign(**{name: a for name, a in optional.items() if a is not None})

@@ -1,6 +1,6 @@
 """Which column is which in a table that has no header."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,11 @@ DATE = (
 
 
 def find_by_position(
-    table: Table, chosen: Mapping[str, int], open_roles: Sequence[str], first: int
+    table: Table,
+    chosen: Mapping[str, int],
+    open_roles: Sequence[str],
+    optional: Collection[str],
+    first: int,
 ) -> dict[str, int]:
     """The open roles take the free columns in order, from `first`. A time must look like one."""
     found = dict(chosen)
@@ -29,7 +33,9 @@ def find_by_position(
         free = [column for column in columns if column not in found.values()]
         if role == "timestamp":
             free = _likeliest_times(table, free)
-        if free:
+        if role == "rating" and role in optional and len(free) == 1:
+            free = [column for column in free if _time_likeness(table.sample(column)) < 2]
+        if free and role != "weight":
             found[role] = free[0]
     if "rating" in open_roles and found.keys() >= {"user", "rating"}:
         _require_clear_rating(table, found, open_roles, first)
@@ -85,5 +91,6 @@ def _require_clear_rating(
     if own == 0 or any(likeness[c] > own for c in rivals) or any(likeness[c] >= own for c in spare):
         raise PeerageError(
             f"{table.origin} has no header, and it is unclear which column is the rating. Set "
-            "dataset.user, dataset.item and dataset.rating to column positions, counted from 0"
+            "dataset.user, dataset.item and dataset.rating to column positions, counted from 0; if "
+            "there is no rating, set dataset.feedback=implicit"
         )

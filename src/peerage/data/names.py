@@ -5,8 +5,10 @@ import re
 _PEOPLE = "user customer member reviewer reader client account person visitor rater"
 _THINGS = (
     "item movie product film book joke song track anime game article business config place hotel "
-    "restaurant course beer wine app video"
+    "restaurant course beer wine app video artist album venue"
 )
+
+_OCCASIONS = "invoice order purchase transaction event click visit view play"
 
 
 def _with_endings(nouns: str, *endings: str) -> list[str]:
@@ -43,7 +45,13 @@ USUAL_NAMES = {
     "timestamp": [
         ["timestamp", "ratedat", "unixreviewtime", "unixtime", "datetime"],
         ["date", "ratingdate", "reviewdate", "daterated", "createdat", "ts"],
+        _with_endings(_OCCASIONS, "date", "time", "timestamp", "datetime"),
         ["time", "reviewtime"],
+    ],
+    "weight": [
+        ["weight"],
+        ["quantity", "qty", "units"],
+        ["count", "playcount", "plays", "listens", "listencount", "clicks", "views", "purchases"],
     ],
     "text": [["text", "review", "reviewtext", "reviewcontent"], ["content", "comment", "body"]],
 }

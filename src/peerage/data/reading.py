@@ -1,4 +1,4 @@
-"""From a table of raw cells to checked events: who gave what which rating, and when."""
+"""From a table of raw cells to checked events: who did what with which item, and when."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,31 +14,42 @@ from peerage.core.errors import PeerageError
 from peerage.data.columns import ColumnChoice, Roles
 from peerage.data.events import EventLog
 from peerage.data.ids import IdType, parse_ids
+from peerage.data.implicit import (
+    is_melted,
+    require_no_unnamed_rating,
+    titles_in,
+    with_weights,
+    without_anonymous_rows,
+)
 from peerage.data.io.formats import FileOptions, open_table
 from peerage.data.io.frames import is_frame, to_pandas
 from peerage.data.io.header import TOTAL
 from peerage.data.io.table import Table, as_text, cell_text
 from peerage.data.names import CLOCKS, plain
-from peerage.data.times import DAY, holds_clocks, parse_clocks, parse_times
+from peerage.data.sequences import read_sequences
+from peerage.data.times import DAY, PLAUSIBLE, holds_clocks, parse_clocks, parse_times
 from peerage.data.values import DecimalMark, parse_ratings, require_clear_scale
 from peerage.data.wide import WideHeader, looks_wide, melt, with_row_ids_first
 
 Column = StrictInt | StrictStr | None
+Feedback = Literal["auto", "ratings", "implicit"]
 
 ID_ROLES = ("user", "item")
 
 
 class Reader(FileOptions):
-    """How to read a table of ratings. Columns are given by name, or by position from 0."""
+    """How to read a table of events. Columns are given by name, or by position from 0."""
 
     user: Column = None
     item: Column = None
     rating: Column = None
     timestamp: Column | StrictBool = None
+    weight: Column | StrictBool = None
+    feedback: Feedback = "auto"
     scale: tuple[float, float] | None = None
     unrated: tuple[float | str, ...] | None = None
     decimal: DecimalMark = None
-    layout: Literal["long", "wide", "wide_items"] = "long"
+    layout: Literal["long", "wide", "wide_items", "sequences"] = "long"
     date_format: str | None = None
 
     @field_validator("scale")
@@ -63,6 +74,8 @@ class Reader(FileOptions):
         if self.layout == "long":
             roles = self.roles(known)
             return self.events(open_table(source, roles, self, "the table"), roles)
+        if self.layout == "sequences":
+            return read_sequences(source, self)
         by_row, by_column = ID_ROLES if self.layout == "wide" else ID_ROLES[::-1]
         if is_frame(source):
             frame = to_pandas(source)
@@ -75,16 +88,23 @@ class Reader(FileOptions):
         return self._wide(open_table(source, WideHeader(), self, ""), by_row, by_column)
 
     def roles(self, known: Mapping[str, str] | None = None) -> Roles:
-        names = (*ID_ROLES, "rating", "timestamp")
+        names = (*ID_ROLES, "rating", "timestamp", "weight")
         chosen: dict[str, ColumnChoice] = {role: getattr(self, role) for role in names}
-        return Roles(chosen, known or {})
+        if self.feedback == "implicit":
+            chosen["rating"] = False
+        optional = names[3:] if self.feedback == "ratings" else names[2:]
+        return Roles(chosen, known or {}, optional)
 
     def events(self, table: Table, roles: Roles) -> EventLog:
-        """Read a long table: one with a row for each rating."""
+        """Read a long table: one with a row for each event."""
         _require_rows(table)
         try:
             columns = roles.find(table)
             table = _without_repeated_headers(_without_totals(table, columns), columns)
+            if "rating" not in columns:
+                if self.feedback == "auto":
+                    require_no_unnamed_rating(table, columns)
+                table = without_anonymous_rows(table, columns)
             return self._long(table, columns)
         except PeerageError as error:
             is_long = table.names is not None and roles.names_columns(table.names)
@@ -96,17 +116,24 @@ class Reader(FileOptions):
             ) from None
 
     def _long(self, table: Table, columns: Mapping[str, int]) -> EventLog:
+        weights, rated = None, "rating" in columns
+        if "weight" in columns:
+            table, weights = with_weights(table, columns["weight"], self.decimal)
         _require_rows(table)
         # Arrow and NumPy release the interpreter's lock, so the columns are parsed side by side.
         with ThreadPoolExecutor() as pool:
             ids = [pool.submit(parse_ids, table, columns[role]) for role in ID_ROLES]
-            values = self._ratings(table, columns["rating"])
-            times, clock = self._times(table, columns, ~np.isnan(values))
+            if rated:
+                values = self._ratings(table, columns["rating"])
+            else:
+                values = np.full(len(table.cells), np.nan, np.float32)
+            empty = np.isnan(values)
+            times, clock = self._times(table, columns, ~empty | empty.all())
         (users, user_ids), (items, item_ids) = (parsed.result() for parsed in ids)
         used = ", ".join(f"{role}={table.label(column)}" for role, column in columns.items())
         used += "" if clock is None else f" with {table.label(clock)}"
         typed = () if table.inputs else ID_ROLES
-        return EventLog(
+        log = EventLog(
             user_ids,
             item_ids,
             users,
@@ -118,15 +145,24 @@ class Reader(FileOptions):
             {role: table.names[column] for role, column in columns.items() if table.names},
             table.inputs,
             table.origin,
+            weights,
+            titles=None if rated else titles_in(table, columns, items, item_ids),
         )
+        if rated and empty.any() and is_melted(users, items, len(user_ids), len(item_ids)):
+            note = f"{empty.sum():,} empty rows passed over, since nearly every pair has a row"
+            return replace(log.take(~empty), notes=(*log.notes, note))
+        return log
 
     def _wide(self, table: Table, by_row: str, by_column: str) -> EventLog:
         _require_rows(table)
         last = np.arange(len(table.cells)) == len(table.cells) - 1
         totals = last & bool(TOTAL.fullmatch(cell_text(table.cells.iat[-1, 0])))
         melted = melt(table.without_rows(totals, "row of totals"), by_row, getattr(self, by_row))
-        values = self._ratings(melted.ratings, 0)
-        rated = np.flatnonzero(~np.isnan(values))
+        if implicit := self.feedback == "implicit":
+            values = parse_ratings(melted.ratings, 0, decimal=self.decimal, role="weight")
+        else:
+            values = self._ratings(melted.ratings, 0)
+        rated = np.flatnonzero(values > 0 if implicit else ~np.isnan(values))
         (rows, row_ids), (columns, column_ids) = (parse_ids(side, 0) for side in melted[:2])
         ids = {by_row: row_ids, by_column: column_ids}
         places = {by_row: rows[rated % len(rows)], by_column: columns[rated // len(rows)]}
@@ -135,7 +171,8 @@ class Reader(FileOptions):
             ids["item"],
             places["user"],
             places["item"],
-            values[rated],
+            np.full(len(rated), np.nan, np.float32) if implicit else values[rated],
+            weights=values[rated] if implicit else None,
             notes=melted.row_ids.notes,
             id_types={} if table.inputs else {by_row: IdType.of(melted.row_ids.cells[0])},
             inputs=table.inputs,
@@ -155,6 +192,8 @@ class Reader(FileOptions):
         if (column := columns.get("timestamp")) is None:
             return None, None
         times = parse_times(table, column, needed, self.date_format)
+        if not needed.all():
+            times = np.where((times > PLAUSIBLE[0]) & (times < PLAUSIBLE[1]), times, np.nan)
         names = [plain(name) for name in table.names or ()]
         clocks = [n for n, name in enumerate(names) if name in CLOCKS] if names else [column + 1]
         for clock in clocks:
@@ -189,7 +228,10 @@ def _without_repeated_headers(table: Table, columns: Mapping[str, int]) -> Table
         return table
     repeats = np.ones(len(table.cells), dtype=bool)
     # The first column comes last, since it may begin with a byte-order mark.
-    for column in sorted((columns["rating"], columns["item"], columns["user"]), reverse=True)[:2]:
+    known = sorted(
+        (columns[role] for role in (*ID_ROLES, "rating") if role in columns), reverse=True
+    )
+    for column in known[:2] if len(known) > 2 or 0 not in known else known[:1]:
         cells = table.cells[column]
         name = table.names[column]
         if is_numeric_dtype(cells) or not (same := cells.isin([name, f" {name}"])).any():

@@ -1,7 +1,7 @@
-"""What users send to a fitted model: ids, pairs, times, and new people's ratings."""
+"""What users send to a fitted model: ids, pairs, times, and new people's events."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,9 @@ from peerage.data.columns import ColumnChoice, Roles
 from peerage.data.ids import IdIndex, parse_ids
 from peerage.data.io.formats import FileOptions, open_table
 from peerage.data.io.frames import is_frame
+from peerage.data.io.header import Row
 from peerage.data.io.table import Table, cell_text, distinct_texts
+from peerage.data.names import is_usual
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
 from peerage.data.times import parse_times
@@ -117,33 +119,76 @@ def read_times(times: Any, count: int) -> torch.Tensor:
 
 
 def read_profiles(source: Any, ratings: Ratings, encoding: str | None = None) -> Ratings:
-    """A table of item and rating, or {item: rating}. With a user column, it may hold several."""
-    if isinstance(source, Mapping) and (plain := _plain_profile(source, ratings.scale)):
-        return plain
+    """{item: rating}, a list of liked items, or a table of events, which may have a user column.
+
+    With no column of ratings, every item is liked. To a model of implicit feedback, the numbers
+    in a mapping are weights.
+    """
+    if is_item_list(source):
+        return _plain_profile(list(source), [ratings.scale[1]] * len(source), ratings, listed=True)
+    if isinstance(source, Mapping) and _are_plain_ratings(source.values(), ratings):
+        return _plain_profile(list(source), list(source.values()), ratings, listed=False)
     if isinstance(source, Mapping | pd.Series):
         source = _items_and_ratings(source)
+        source = source.rename(columns={"rating": "weight"}) if ratings.is_implicit else source
+    second = "weight" if ratings.is_implicit else "rating"
     roles = Roles({"item": None, "rating": None}, ratings.column_names)
-    table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the profile")
-    if table.width < 2:
-        raise PeerageError(f"{table.origin} needs two columns: item and rating")
+    expected = (
+        replace(roles, chosen={"item": None}) if ratings.is_implicit else _ProfileHeader(roles)
+    )
+    table = open_table(
+        _rows_as_frame(source), expected, FileOptions(encoding=encoding), "the profile"
+    )
     if not _has_user_column(table, roles):
-        table = replace(table, names=table.names or ["item", "rating"])
+        table = replace(table, names=table.names or ["item", second][: table.width])
         table = table.with_constants(["user"], [NEW_USER])
     low, high = ratings.scale
-    reader = Reader(scale=(low, high) if low < high else None)
-    return Ratings.from_events(reader.events(table, reader.roles(ratings.column_names)))
+    scale = (low, high) if low < high else None
+    reader = Reader(feedback="implicit") if ratings.is_implicit else Reader(scale=scale)
+    roles = reader.roles(ratings.column_names)
+    log = reader.events(table, roles)
+    if not ratings.is_implicit and "rating" not in roles.find(table):
+        log = replace(log, ratings=np.full_like(log.ratings, high))
+    return Ratings.from_events(log)
 
 
-def _plain_profile(profile: Mapping[Any, Any], scale: tuple[float, float]) -> Ratings | None:
-    """Numbers on the scale need none of the reader's checks, which take longer than a list."""
-    values = list(profile.values())
-    if not all(isinstance(each, NUMBERS) and scale[0] <= each <= scale[1] for each in values):
-        return None
-    ids = (pd.Index(texts, dtype=object) for texts in ([NEW_USER], list(map(cell_text, profile))))
-    items = torch.arange(len(values), device="cpu")
-    return Ratings(
-        *ids, torch.zeros_like(items), items, torch.from_numpy(np.array(values, np.float32))
-    )  # type: ignore[call-arg]
+def is_item_list(source: Any) -> bool:
+    """Whether it holds ids or titles alone."""
+    kinds = list | tuple | set | frozenset | range | np.ndarray | pd.Index
+    return isinstance(source, kinds) and not any(map(is_list_like, source))
+
+
+@dataclass(frozen=True)
+class _ProfileHeader:
+    """A profile has an item and a rating, or an item alone."""
+
+    roles: Roles
+    min_columns: int = 2
+
+    def names_columns(self, row: Row) -> bool:
+        return self.roles.names_columns(row) or (len(row) == 1 and is_usual("item", row[0]))
+
+    def may_be_header(self, row: Row) -> bool:
+        return self.roles.may_be_header(row)
+
+
+def _are_plain_ratings(values: Iterable[Any], ratings: Ratings) -> bool:
+    low, high = ratings.scale
+    plain = all(isinstance(each, NUMBERS) and low <= each <= high for each in values)
+    return plain and not ratings.is_implicit
+
+
+def _plain_profile(
+    items: list[Any], values: list[float], ratings: Ratings, *, listed: bool
+) -> Ratings:
+    """These need none of the reader's checks, which take longer than a list."""
+    users, texts = (
+        pd.Index(each, dtype=object) for each in ([NEW_USER], list(map(cell_text, items)))
+    )
+    places = torch.arange(len(items), device="cpu")
+    given = torch.from_numpy(np.array(values, np.float32))
+    order = places.double() if listed and ratings.order_only else None
+    return Ratings(users, texts, torch.zeros_like(places), places, given, order)
 
 
 def _items_and_ratings(profile: Mapping[Any, float] | pd.Series) -> pd.DataFrame:

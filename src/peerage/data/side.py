@@ -40,10 +40,11 @@ def with_items(ratings: Ratings, source: Any) -> Ratings:
     key, codes, ids = _item_column(table, ratings)
     text = _one_row_each(table, key, ids[codes])
     item_ids = ratings.item_ids.union(ids).sort_values()
-    rated = ratings.item_ids[ratings.counts[1].cpu().numpy() > 0]
+    rated = ratings.item_ids[ratings.activity[1].cpu().numpy() > 0]
     note = f"{rated.isin(ids).sum():,} of {len(rated):,} rated items are in the item table"
     return replace(
         ratings.reindexed(ratings.user_ids, item_ids),
+        titles_from_log=False,
         item_table=text.reindex(item_ids, fill_value="").reset_index(drop=True),
         notes=(*(each for each in ratings.notes if "in the item table" not in each), note),
         inputs=(*ratings.inputs, *table.inputs),

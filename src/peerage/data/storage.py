@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from peerage.data.ratings import Ratings
 
 DAMAGED = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 RATINGS_PARTS = ("ratings.json", "ratings.safetensors")
-EVENT_ARRAYS = ("users", "items", "ratings", "timestamps")
+EVENT_ARRAYS = ("users", "items", "ratings", "timestamps", "weights")
+LOGS = ("other_events", "unrated")
+FLAGS = ("declared_repeats", "order_only", "titles_from_log")
 CACHE_MANIFEST = "parsed.json"
 
 log = logging.getLogger(__name__)
@@ -39,12 +42,13 @@ def ratings_to_parts(ratings: Ratings) -> dict[str, bytes]:
         "column_names": ratings.column_names,
         "inputs": ratings.inputs,
         "name": ratings.name,
+        **{flag: getattr(ratings, flag) for flag in FLAGS},
         **{name: None if t is None else t.to_dict("list") for name, t in tables.items()},
     }
     tensors = ratings.to("cpu").tensors()
-    for name in EVENT_ARRAYS if ratings.other_events is not None else ():
-        if (array := getattr(ratings.other_events, name)) is not None:
-            tensors[f"other_events.{name}"] = torch.from_numpy(array)
+    for log, name in product(LOGS, EVENT_ARRAYS):
+        if (array := getattr(getattr(ratings, log), name, None)) is not None:
+            tensors[f"{log}.{name}"] = torch.from_numpy(array)
     contents = json.dumps(description).encode(), save(tensors)
     return dict(zip(RATINGS_PARTS, contents, strict=True))
 
@@ -52,8 +56,14 @@ def ratings_to_parts(ratings: Ratings) -> dict[str, bytes]:
 def ratings_from_parts(parts: Mapping[str, bytes]) -> Ratings:
     saved, tensors = json.loads(parts["ratings.json"]), load(parts["ratings.safetensors"])
     user_ids, item_ids = (pd.Index(saved[ids], dtype=object) for ids in ("user_ids", "item_ids"))
-    keys = (f"other_events.{name}" for name in EVENT_ARRAYS)
-    events: list[Any] = [tensors[key].numpy() for key in keys if key in tensors]
+
+    def events(log: str) -> EventLog | None:
+        keys = {name: f"{log}.{name}" for name in EVENT_ARRAYS}
+        arrays: dict[str, Any] = {
+            n: tensors[key].numpy() for n, key in keys.items() if key in tensors
+        }
+        return EventLog(user_ids, item_ids, **arrays) if arrays else None
+
     return Ratings(
         user_ids,
         item_ids,
@@ -69,8 +79,11 @@ def ratings_from_parts(parts: Mapping[str, bytes]) -> Ratings:
         {role: IdType.from_json(kind) for role, kind in saved.get("id_types", {}).items()},
         saved.get("column_names", {}),
         tuple(saved.get("inputs", ())),
-        EventLog(user_ids, item_ids, *events) if events else None,
+        events("other_events"),
         saved.get("name"),
+        tensors.get("weights"),
+        events("unrated"),
+        **{flag: saved[flag] for flag in FLAGS if flag in saved},
     )
 
 

@@ -66,6 +66,7 @@ def parse_ratings(
     scale: tuple[float, float] | None = None,
     unrated: Sequence[float | str] = (),
     decimal: DecimalMark = None,
+    role: str = "rating",
 ) -> np.ndarray:
     """Ratings as float32, with NaN for a cell that is not rated."""
     cells = table.cells[column]
@@ -74,7 +75,7 @@ def parse_ratings(
     else:
         codes, texts = distinct_texts(cells)
         markers = [*NOT_RATED, *(each.lower() for each in unrated if isinstance(each, str))]
-        values = _read_texts(table, column, codes, texts, markers, decimal)
+        values = _read_texts(table, column, codes, texts, markers, decimal, role)
 
     def refuse(bad: np.ndarray, problem: str) -> None:
         if bad.any():
@@ -84,7 +85,7 @@ def parse_ratings(
         marked = np.isin(values.astype(np.float32), np.array(numbers, dtype=np.float32))
         values = np.where(marked, np.nan, values)
     refuse(np.isinf(values), "is not a number")
-    refuse(np.abs(values) > MAX_RATING, "is too large to be a rating")
+    refuse(np.abs(values) > MAX_RATING, f"is too large to be a {role}")
     values = values.astype(np.float32)
     if scale:
         low, high = np.array(scale, dtype=np.float32)
@@ -99,6 +100,7 @@ def _read_texts(
     texts: list[str],
     markers: Sequence[str],
     decimal: DecimalMark,
+    role: str,
 ) -> np.ndarray:
     """The number for each distinct text."""
 
@@ -124,7 +126,8 @@ def _read_texts(
             unclear & doubted, "may have a decimal mark or a thousands mark; set dataset.decimal"
         )
         values = np.where(np.isnan(values) | unclear & has_comma & commas, with_comma, values)
-    refuse(np.isnan(values) & ~empty, "is not a number; if it means no rating, set dataset.unrated")
+    hint = "; if it means no rating, set dataset.unrated" * (role == "rating")
+    refuse(np.isnan(values) & ~empty, f"is not a number{hint}")
     if len(given := tops[(tops != "") & ~empty]):
         refuse((tops != "") & ~empty & (tops != given.iloc[0]), f"is not out of {given.iloc[0]}")
         refuse(values > float(given.iloc[0]), f"is more than {given.iloc[0]}")

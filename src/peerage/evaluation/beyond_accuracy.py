@@ -20,7 +20,7 @@ BYTES_PER_PAIR = 100
 
 def beyond_accuracy(fitted: Fitted, lengths: Sequence[int]) -> dict[str, float]:
     """Over all users, or `SAMPLED_USERS` evenly spaced ones."""
-    user_counts, item_counts = fitted.train.counts
+    user_counts, item_counts = fitted.train.counts if fitted.predictor else fitted.train.activity
     users = evenly_spaced(user_counts.nonzero().squeeze(1), SAMPLED_USERS)
     if fitted.predictor is None:
         lists = top_lists(fitted, ListRequest(users, max(lengths))).items

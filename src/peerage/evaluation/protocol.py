@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import torch
@@ -20,7 +20,9 @@ from peerage.evaluation.sharing import SharedPass
 from peerage.methods.base import Audited
 from peerage.model.fitted import Fitted, Source
 from peerage.model.frames import prediction_frame
+from peerage.model.list_quality import LENGTH, SAMPLED_USERS
 from peerage.model.model import Model, warn_if_mostly_unknown
+from peerage.model.profiles import for_profiles
 
 Metrics = dict[str, float]
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
@@ -46,7 +48,9 @@ class Evaluation:
 class Extras:
     """What to measure beyond accuracy."""
 
-    ranking: bool = False  # top-10 lists
+    ranking: bool = False  # lists
+    cutoffs: Sequence[int] = (LENGTH,)
+    ranked_users: int | Literal["all"] = SAMPLED_USERS
     list_lengths: Sequence[int] = ()  # coverage and diversity, and measures of neighbourhoods
     audit: bool = (
         False  # the error if weights were picked on the test ratings, from a method that can
@@ -66,16 +70,21 @@ def evaluate(
     for number, (train, test) in enumerate(folds):
         fold = train.digest() + (test.digest() if test else "")
         digest.update(fold.encode())
-        started = runtime.clock()
-        shared = SharedPass.of(model.method, train, fold, shared_k, runtime)
+        model.require_suited(train)
+        started, profiles = runtime.clock(), None if test is None else test.profiles
+        shared = SharedPass.of(
+            model.method, train, fold, () if profiles is not None else shared_k, runtime
+        )
         fitted = shared.fit() if shared else model.fit(train).fitted
         metrics = {"fit_seconds": runtime.clock() - started}
         diagnostics = fitted.method.diagnostics(fitted.state)
         curves += [{"fold": number, **row} for row in diagnostics.losses]
         if test is not None:
-            drawn = {"density": len(train) / (train.n_users * train.n_items)}
+            if profiles is not None:
+                fitted = _with_profiles(fitted, profiles)
+            drawn = {"density": int(train.activity[0].sum()) / (train.n_users * train.n_items)}
             details.append(drawn | {"charts": [chart._asdict() for chart in diagnostics.charts]})
-            if fitted.predictor is not None:
+            if fitted.predictor is not None and len(test):
                 audited = (
                     fitted.method if wanted.audit and isinstance(fitted.method, Audited) else None
                 )
@@ -92,6 +101,13 @@ def evaluate(
     return Evaluation(results, predictions, pd.DataFrame(curves), {"folds": details}, chosen, split)
 
 
+def _with_profiles(fitted: Fitted, profiles: Ratings) -> Fitted:
+    """The model, answering for new users who share its index."""
+    users = torch.full_like(fitted.queries.users, -1)
+    items = torch.arange(fitted.train.n_items, device=users.device)
+    return for_profiles(fitted, profiles, users, items)
+
+
 def _test_ratings(
     fitted: Fitted, test: Ratings, audited: Audited | None
 ) -> tuple[Metrics, pd.DataFrame, dict[str, Any]]:
@@ -99,7 +115,8 @@ def _test_ratings(
     times = None if test.timestamps is None else test.timestamps.to(fitted.runtime.device)
     answers = fitted.predict(*fitted.train.locate(test), times)
     seconds = fitted.runtime.clock() - started
-    warn_if_mostly_unknown(answers.sources)
+    if test.user_ids is not fitted.train.user_ids:  # Another file may have its columns swapped.
+        warn_if_mostly_unknown(answers.sources)
     values, ratings = answers.values.cpu(), test.values.cpu()
     metrics = _accuracy(fitted.train, test, values, answers.sources.cpu())
     if answers.bounds is not None:
@@ -121,11 +138,12 @@ def _test_lists(fitted: Fitted, test: Ratings, wanted: Extras) -> Metrics:
     """A method that only ranks is always measured by its lists."""
     metrics: Metrics = {}
     if wanted.ranking or fitted.predictor is None:
-        if fitted.ranker is not None and not fitted.method.ranks_items:
+        if fitted.ranker is not None and fitted.predictor is not None:
             started = fitted.runtime.clock()
             fitted.ranker()
             metrics["rank_seconds"] = fitted.runtime.clock() - started
-        metrics |= ranking_metrics(fitted, test)
+        most = test.n_users if wanted.ranked_users == "all" else wanted.ranked_users
+        metrics |= ranking_metrics(fitted, test, wanted.cutoffs, most)
     if wanted.list_lengths:
         metrics |= beyond_accuracy(fitted, wanted.list_lengths)
     return metrics

@@ -24,6 +24,8 @@ METHODS = {
     "bert_more": "peerage.methods.bert.more.BertMore",
     "learned": "peerage.methods.learned.method.Learned",
     "popular": "peerage.methods.popular.Popular",
+    "cooccurrence": "peerage.methods.cooccurrence.Cooccurrence",
+    "ials": "peerage.methods.ials.IALS",
     "ease": "peerage.methods.ease.EASE",
 }
 

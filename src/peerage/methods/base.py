@@ -163,6 +163,10 @@ class Method(Settings):
         """Learn from the training ratings, cutting any validation data from them."""
         return {}
 
+    def fit_ranker(self, train: Ratings, runtime: Runtime) -> State:
+        """The state for `item_ranker`. If the method also predicts, the first list calls this."""
+        return self.fit(train, runtime)
+
     def predictor(self, train: Ratings, state: Any, runtime: Runtime) -> Predictor:
         raise NotImplementedError
 

@@ -19,12 +19,12 @@ from peerage.core.topk import top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Grid, Method
-from peerage.methods.popular import LEAST_SCORE, popularity
-from peerage.methods.ranking import ItemFilter, RankedItems, rank_by_scores
+from peerage.methods.popular import popularity
+from peerage.methods.ranking import ItemFilter, RankedItems, positive_scores, rank_by_scores
 
 MATRICES_ALIVE = 3
-# Where a history says nothing of some items, popularity orders them.
-POPULARITY_WEIGHT = 1e-3
+# Below this share of all pairs, the usual ridge falls with the density.
+DENSE = 0.03
 
 
 class EASEState(TypedDict):
@@ -34,7 +34,7 @@ class EASEState(TypedDict):
 
 
 class EASE(Method):
-    """A linear item-to-item ranker. `ridge="auto"` is the square root of the number of ratings."""
+    """A linear item-to-item ranker. For `ridge="auto"`, see `usual_ridge`."""
 
     usual_grid: ClassVar[Grid] = {"ridge": ["auto", 30, 100, 300, 1000, 3000]}
 
@@ -47,26 +47,44 @@ class EASE(Method):
         return max(super().least_memory(train), matrices)
 
     def fit(self, train: Ratings, runtime: Runtime) -> EASEState:
-        ridge = math.sqrt(len(train)) if self.ridge == "auto" else self.ridge
-        counts = train.counts[1].float()
-        affordable = math.isqrt(int(runtime.budget / (MATRICES_ALIVE * FLOAT)))
-        size = max(1, min(self.exact_items, affordable, int(counts.count_nonzero())))
+        ridge = usual_ridge(train) if self.ridge == "auto" else self.ridge
+        counts = train.activity[1].float()
+        size = max(1, min(self.exact_items, affordable_items(runtime), int(counts.count_nonzero())))
         head = top_k(counts[None], size)[0].sort().values
-        raters = train.by_user.pattern().transposed().take(head)
-        gram = counts.new_empty(size, size)
-        for tile in torch.arange(size, device=head.device).split(_tile_size(train, runtime)):
-            gram[tile] = raters.times(raters.take(tile).dense_columns()).T
-        gram.diagonal().add_(ridge)
-        # The inverse is symmetric, and its transpose is already stored row by row.
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram)).T.contiguous()
-        return {"ridge": ridge, "head": head, "inverse": inverse}
+        return {
+            "ridge": ridge,
+            "head": head,
+            "inverse": gram_inverse(train.histories.pattern, head, ridge, runtime),
+        }
 
     def item_ranker(self, train: Ratings, state: EASEState, runtime: Runtime) -> "EASERanker":
         return EASERanker(train, state, runtime)
 
 
-def _tile_size(train: Ratings, runtime: Runtime) -> int:
-    each = MATRICES_ALIVE * FLOAT * (train.n_users + train.n_items)
+def usual_ridge(train: Ratings) -> float:
+    """The square root of the number of pairs, and less on sparse data."""
+    pairs = len(train.histories.repeats)
+    density = pairs / math.prod(int(counts.count_nonzero()) for counts in train.activity)
+    return math.sqrt(pairs * min(1, density / DENSE))
+
+
+def affordable_items(runtime: Runtime) -> int:
+    return math.isqrt(int(runtime.budget / (MATRICES_ALIVE * FLOAT)))
+
+
+def gram_inverse(pattern: SparseRows, head: Tensor, ridge: float, runtime: Runtime) -> Tensor:
+    """P among some items. U x I, (H,) -> (H, H)."""
+    raters, size = pattern.transposed().take(head), len(head)
+    gram = pattern.values.new_empty(size, size)
+    for tile in torch.arange(size, device=head.device).split(_tile_size(pattern, runtime)):
+        gram[tile] = raters.times(raters.take(tile).dense_columns()).T
+    gram.diagonal().add_(ridge)
+    # The inverse is symmetric, and its transpose is already stored row by row.
+    return torch.cholesky_inverse(torch.linalg.cholesky(gram)).T.contiguous()
+
+
+def _tile_size(pattern: SparseRows, runtime: Runtime) -> int:
+    each = MATRICES_ALIVE * FLOAT * (pattern.n_rows + pattern.n_columns)
     size = runtime.block_size(each, cache_mb=torch.inf)
     return min(size, CPU_TILE) if runtime.on_cpu else size
 
@@ -75,20 +93,23 @@ class EASERanker:
     def __init__(self, train: Ratings, state: EASEState, runtime: Runtime) -> None:
         self._head, self._inverse, self._runtime = state["head"], state["inverse"], runtime
         self._diagonal, self._popularity = self._inverse.diagonal().clone(), popularity(train)
-        counts, self._tile_size = train.counts[1], _tile_size(train, runtime)
+        counts, self._tile_size = train.activity[1], _tile_size(train.histories.pattern, runtime)
         self._in_head = torch.zeros_like(self._popularity).index_fill_(0, self._head, 1)
         self._place_in_head = (self._in_head.cumsum(0) - 1).clamp_min(0).long()
         self._tail_share = (1 - self._in_head) * (counts > 0) / (counts + state["ridge"])
         self._has_tail = bool(self._tail_share.any())
         if self._has_tail:
-            self._by_user = train.by_user.pattern()
+            self._by_user = train.histories.pattern
             self._by_item = self._by_user.transposed()
             self._head_rows = self._by_item.take(self._head)
 
     def rank(self, queries: Queries, k: int, allowed: ItemFilter) -> RankedItems:
-        return rank_by_scores(self._positive_scores, queries, k, allowed, self._runtime)
+        return rank_by_scores(
+            self._positive_scores, queries.events.pattern, k, allowed, self._runtime
+        )
 
-    def contributions(self, history: SparseRows, item: Tensor) -> Tensor:
+    def contributions(self, queries: Queries, item: Tensor) -> Tensor:
+        history = queries.events.pattern
         rows = torch.arange(len(history.rows), device=item.device)
         alone = replace(history, rows=rows, n_rows=len(rows))
         size = self._runtime.block_size(4 * FLOAT * history.n_columns, cache_mb=64)
@@ -111,6 +132,4 @@ class EASERanker:
         return scores.index_copy_(1, self._head, own - solved / self._diagonal)
 
     def _positive_scores(self, history: SparseRows) -> Tensor:
-        """An empty history scores by popularity alone."""
-        weights = torch.where(history.counts[:, None] > 0, POPULARITY_WEIGHT, 1)
-        return self.scores(history).relu_().addcmul_(weights, self._popularity).add_(LEAST_SCORE)
+        return positive_scores(self.scores(history), history, self._popularity)

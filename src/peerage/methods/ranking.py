@@ -12,6 +12,10 @@ from peerage.core.topk import padded_width, top_k
 from peerage.data.queries import Queries
 
 BYTES_PER_SCORE = 24
+# An item with no events still has a score, so that a predicted rating can order such items.
+LEAST_SCORE = 1e-12
+# Where a history says nothing of some items, popularity orders them.
+POPULARITY_WEIGHT = 1e-3
 
 
 class ItemFilter(NamedTuple):
@@ -24,6 +28,15 @@ class ItemFilter(NamedTuple):
     def take(self, rows: Tensor) -> "ItemFilter":
         included = None if self.included is None else self.included.take(rows)
         return ItemFilter(self.offered, [each.take(rows) for each in self.excluded], included)
+
+    def offers(self, entries: SparseRows, first: int = 0) -> Tensor:
+        """Which entries `offered` and `included` allow, from query `first` on. -> (N,)."""
+        allowed = self.offered.index_select(0, entries.columns)
+        if self.included is None:
+            return allowed
+        own, width = self.included.between(first, first + entries.n_rows), entries.n_columns
+        cells = entries.rows * width + entries.columns
+        return allowed & torch.isin(cells, own.rows * width + own.columns)
 
     def mask(self, count: int) -> Tensor:
         """True where an item may be listed. -> (B, I)."""
@@ -51,20 +64,34 @@ class Ranker(Protocol):
 
 @runtime_checkable
 class ExplainsRanks(Protocol):
-    def contributions(self, history: SparseRows, item: Tensor) -> Tensor:
-        """What each of one query's n items adds to the score of an item. 1 x I, (1,) -> (n,)."""
+    def contributions(self, queries: Queries, item: Tensor) -> Tensor:
+        """What each of one query's n items adds to an item's score. (1,) -> (n,)."""
         ...
+
+
+@runtime_checkable
+class RanksNewItems(Protocol):
+    @property
+    def new_items(self) -> Tensor:
+        """The items with no event that it can place, by their metadata. (I,) bool."""
+        ...
+
+
+def positive_scores(scores: Tensor, history: SparseRows, popularity: Tensor) -> Tensor:
+    """An empty history scores by popularity alone. Overwrites `scores` (B, I)."""
+    weights = torch.where(history.counts[:, None] > 0, POPULARITY_WEIGHT, 1)
+    return scores.relu_().addcmul_(weights, popularity + LEAST_SCORE / POPULARITY_WEIGHT)
 
 
 def rank_by_scores(
     score: Callable[[SparseRows], Tensor],
-    queries: Queries,
+    history: SparseRows,
     k: int,
     allowed: ItemFilter,
     runtime: Runtime,
 ) -> RankedItems:
-    """`score` maps b histories to (b, I). It gets as many at a time as the budget allows."""
-    history, parts = queries.history, []
+    """`score` maps b of the histories to (b, I). It gets as many at a time as the budget allows."""
+    parts = []
     n_items, width = history.n_columns, padded_width(history.n_columns)
     size = runtime.block_size(BYTES_PER_SCORE * width, cache_mb=64)
     for rows in torch.arange(history.n_rows, device=history.rows.device).split(size):

@@ -1,16 +1,18 @@
-"""Why a prediction is what it is, why an item is on a list, and what is like what."""
+"""Why a prediction is what it is, and why an item is on a list."""
+
+import math
+from collections import defaultdict
 
 import torch
 from torch import Tensor
 
+from peerage.core.errors import PeerageError
 from peerage.methods.base import Explainer, Part
 from peerage.methods.ranking import ExplainsRanks
 from peerage.model.fitted import Fitted, Source
-from peerage.neighbors.comparison import Comparison
-from peerage.neighbors.neighborhood import nearest
-from peerage.neighbors.similarity import jaccard, pearson, scaled_rows
-from peerage.neighbors.sums import Sums
+from peerage.model.lists import ListRequest, top_lists
 
+LEADING = 3
 # What the parts may leave unexplained, as a share of the scale, for it to count as rounding.
 ROUNDING = 1e-4
 
@@ -36,23 +38,54 @@ def prediction_parts(fitted: Fitted, user: Tensor, item: Tensor) -> list[Part]:
     return [parts[0]._replace(contribution=parts[0].contribution + rest), *parts[1:]]
 
 
-def own_items_behind(fitted: Fitted, user: Tensor, item: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The user's items, their ratings, and what each adds to the ranker's score of this one."""
+def reasons(fitted: Fitted, user: Tensor, item: Tensor) -> list[Part]:
+    """The user's liked items that add to the ranker's score of this one, those that add most first.
+
+    A part's weight is its share of what all the user's items add. (1,), (1,).
+    """
     ranker = fitted.ranker().ranker if fitted.ranker else None
-    explained = isinstance(ranker, ExplainsRanks) and item >= 0
-    own = fitted.queries.history.take(user if explained else torch.full_like(user, -1))
-    if not isinstance(ranker, ExplainsRanks) or len(own.values) == 0:
-        return own.columns, own.values, own.values
-    return own.columns, own.values, ranker.contributions(own, item)
+    if not isinstance(ranker, ExplainsRanks) or item < 0 or not fitted.has_events(user):
+        return []
+    query = fitted.queries.take(user)
+    own, added = query.events.pairs, ranker.contributions(query, item).clamp_min(0)
+    order = added.argsort(descending=True, stable=True)
+    order = order[((added > 0) & ~(own.values < fitted.train.relevant))[order]]
+    columns = (added, own.columns, added / added.sum(), own.values)
+    return [
+        Part("you had" if math.isnan(rating) else "you liked", amount, -1, other, share, rating)
+        for amount, other, share, rating in zip(*(t[order].tolist() for t in columns), strict=True)
+    ]
 
 
-def most_similar(fitted: Fitted, rows: Tensor, n: int, *, items: bool) -> tuple[Tensor, Tensor]:
-    """Each sorted row's n most similar, then -1, with scores in (0, 1]. (B,) -> (B, n)."""
-    matrix = fitted.train.by_user.transposed() if items else fitted.train.by_user
-    comparison = Comparison(scaled_rows("pearson", matrix, fitted.train.scale), _similarity)
-    return nearest(comparison, rows, min(n, matrix.n_rows), fitted.runtime)
+def brief_parts(fitted: Fitted, user: Tensor, item: Tensor) -> list[Part]:
+    """The leading `reasons`, and the rest by kind. They sum to the prediction, or to the score."""
+    leading = reasons(fitted, user, item)[:LEADING]
+    if fitted.predictor is None:
+        return _parts_of_score(fitted, user, item, leading)
+    votes, kinds = {part.item: 0.0 for part in leading}, defaultdict(list)
+    for part in prediction_parts(fitted, user, item):
+        if part.item in votes:
+            votes[part.item] += part.contribution
+        else:
+            kinds[part.part, max(part.user, part.item) >= 0].append(part.contribution)
+    return [
+        *(part._replace(contribution=votes[part.item]) for part in leading),
+        *(
+            Part(f"{kind}: {len(each)} in all" if is_vote else kind, math.fsum(each))
+            for (kind, is_vote), each in kinds.items()
+        ),
+    ]
 
 
-def _similarity(sums: Sums) -> list[Tensor]:
-    """J (1 + Pearson) / 2: rated by the same people, and in the same way."""
-    return [pearson(sums).add_(1).mul_(jaccard(sums)).div_(2)]
+def _parts_of_score(fitted: Fitted, user: Tensor, item: Tensor, leading: list[Part]) -> list[Part]:
+    """The score is shared out among the user's items. If none adds to it, popularity gave it."""
+    if item < 0:
+        raise PeerageError("the model does not know this item, so it has no score to explain")
+    alone = torch.zeros_like(fitted.rated_items).index_fill_(0, item, True)
+    request = ListRequest(user, 1, candidates=alone, allow_rated=True)
+    score = top_lists(fitted, request).scores.item()
+    parts = [part._replace(contribution=part.weight * score) for part in leading]
+    rest = 1 - math.fsum(part.weight for part in parts)
+    if not parts:
+        return [Part("popularity", score)]
+    return [*parts, *[Part("your other items", rest * score, weight=rest)] * (rest > ROUNDING)]

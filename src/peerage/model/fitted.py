@@ -26,6 +26,7 @@ from peerage.methods.base import (
 )
 from peerage.methods.bias import Biases, fit_biases
 from peerage.methods.ranking import Ranker
+from peerage.model.likeness import Likeness
 
 
 class Source(IntEnum):
@@ -58,9 +59,17 @@ class FittedRanker(NamedTuple):
     def of(cls, method: Method, train: Ratings, state: State, runtime: Runtime) -> Self:
         return cls(method, state, method.item_ranker(train, state, runtime))
 
+    @classmethod
+    def fit(cls, method: Method, train: Ratings, runtime: Runtime) -> Self:
+        return cls.of(method, train, method.fit_ranker(train, runtime), runtime)
+
     @property
     def name(self) -> str:
         return method_name(type(self.method))
+
+
+def predicts(method: Method, train: Ratings) -> bool:
+    return method.predicts_ratings and not train.is_implicit
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +87,21 @@ class Fitted:
     ranker: Lazy[FittedRanker] | None  # The method's own, a borrowed one, or none.
     biases: Lazy[Biases]
     queries: Queries
+    likeness: Likeness
+    borrows: bool  # Whether the ranker is another method.
     withheld: SparseRows | None = None  # Q x I: more items that lists treat as rated
     source: Source = Source.method
+
+    @classmethod
+    def fit(
+        cls,
+        method: Method,
+        train: Ratings,
+        runtime: Runtime,
+        borrowed: Lazy[FittedRanker] | None = None,
+    ) -> Self:
+        fit = method.fit if predicts(method, train) else method.fit_ranker
+        return cls.of(method, train, fit(train, runtime), runtime, borrowed)
 
     @classmethod
     def of(
@@ -88,19 +110,23 @@ class Fitted:
         train: Ratings,
         state: State,
         runtime: Runtime,
-        borrowed: Lazy[FittedRanker] | None = None,
+        ranker: Lazy[FittedRanker] | None = None,
         predictor: Predictor | None = None,
+        *,
+        borrows: bool = True,
     ) -> Self:
-        """A method that ranks has no use for a `borrowed` ranker."""
-        if predictor is None and method.predicts_ratings:
+        """With no `ranker`, a method that ranks has its own, from `state` if it only ranks."""
+        if predictor is None and predicts(method, train):
             predictor = method.predictor(train, state, runtime)
-        own = Lazy(partial(FittedRanker.of, method, train, state, runtime))
-        ranker, biases = (
-            own if method.ranks_items else borrowed,
-            Lazy(partial(fit_biases, train, runtime)),
-        )
+        borrows = borrows and ranker is not None
+        if predictor is None:
+            ranker = Lazy(partial(FittedRanker.of, method, train, state, runtime))
+        elif ranker is None and method.ranks_items:
+            ranker = Lazy(partial(FittedRanker.fit, method, train, runtime))
+        biases, queries = Lazy(partial(fit_biases, train, runtime)), Queries.of_all_users(train)
+        likeness = Likeness(train, runtime)
         return cls(
-            method, train, state, runtime, predictor, ranker, biases, Queries.of_all_users(train)
+            method, train, state, runtime, predictor, ranker, biases, queries, likeness, borrows
         )
 
     def for_queries(self, queries: Queries, withheld: SparseRows | None) -> Self:
@@ -116,7 +142,8 @@ class Fitted:
     def withholding(self, users: Tensor, items: Tensor) -> Self:
         """Keep these pairs off the lists too. (P,), (P,)."""
         train, width = self.train, self.train.n_items
-        new = ~torch.isin(users * width + items, train.users * width + train.items)
+        had = train.histories.pairs
+        new = ~torch.isin(users * width + items, had.rows * width + had.columns)
         users, items = users[new], items[new]
         if (earlier := self.withheld) is not None:
             users, items = torch.cat([earlier.rows, users]), torch.cat([earlier.columns, items])
@@ -127,6 +154,9 @@ class Fitted:
     def rated_items(self) -> Tensor:
         """The items that have a training rating. (I,) bool."""
         return self.train.counts[1] > 0
+
+    def has_events(self, users: Tensor) -> Tensor:
+        return (users >= 0) & (self.queries.events.events.counts[users] > 0)
 
     def has_history(self, users: Tensor) -> Tensor:
         return (users >= 0) & (self.queries.history.counts[users] > 0)
@@ -141,6 +171,11 @@ class Fitted:
     def rating_predictor(self) -> Predictor:
         if self.predictor is None:
             name = type(self.method).__name__
+            if self.train.is_implicit:
+                raise PeerageError(
+                    "the model learned from implicit feedback, such as clicks or purchases, so it "
+                    "has no ratings to predict; use recommend, with candidates to score some items"
+                )
             raise PeerageError(f"{name} ranks items and predicts no ratings; use recommend")
         return self.predictor
 

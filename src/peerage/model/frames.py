@@ -29,18 +29,15 @@ def prediction_frame(
 def item_columns(ratings: Ratings, items: np.ndarray, name: str = "item") -> dict[str, Any]:
     """The ids of some indices, and their titles where the item table has any."""
     columns = {name: ratings.item_index.labels[items]}
-    table = ratings.item_table
-    for title in ("title", "name"):
-        if table is not None and title in table:
-            return columns | {"title": table[title].to_numpy()[items]}
-    return columns
+    titles = ratings.catalog.titles
+    return columns if titles is None else columns | {"title": titles[items]}
 
 
-def list_frame(ratings: Ratings, users: pd.Index, lists: Lists) -> pd.DataFrame:
+def list_frame(ratings: Ratings, users: pd.Index, lists: Lists, offset: int) -> pd.DataFrame:
     items = lists.items.cpu().numpy()
     at = rows, places = np.nonzero(items >= 0)
     named = item_columns(ratings, items[at])
-    columns = {"user": users[rows], "rank": places + 1, "item": named.pop("item")}
+    columns = {"user": users[rows], "rank": places + 1 + offset, "item": named.pop("item")}
     columns["score"] = lists.scores.cpu().numpy()[at]
     if lists.predictions is not None:
         columns["prediction"] = lists.predictions.cpu().numpy()[at]
@@ -48,13 +45,17 @@ def list_frame(ratings: Ratings, users: pd.Index, lists: Lists) -> pd.DataFrame:
 
 
 def similar_frame(
-    ratings: Ratings, kind: str, rows: Tensor, others: Tensor, scores: Tensor
+    ratings: Ratings, kind: str, rows: Tensor, others: Tensor, scores: Tensor, offset: int
 ) -> pd.DataFrame:
     found = others.cpu().numpy()
     at = owners, places = np.nonzero(found >= 0)
     ids = (ratings.item_index if kind == "item" else ratings.user_index).labels
     named = item_columns(ratings, found[at], "similar") if kind == "item" else {}
-    columns = {kind: ids[rows.cpu().numpy()[owners]], "rank": places + 1, "similar": ids[found[at]]}
+    columns = {
+        kind: ids[rows.cpu().numpy()[owners]],
+        "rank": places + 1 + offset,
+        "similar": ids[found[at]],
+    }
     return pd.DataFrame(columns | {"score": scores.cpu().numpy()[at]} | named)
 
 
@@ -66,4 +67,12 @@ def parts_frame(ratings: Ratings, parts: Sequence[Part]) -> pd.DataFrame:
     user_ids = ratings.user_index.labels[users].to_numpy(object)
     frame["id"] = np.where(users >= 0, user_ids, named.pop("item"))
     named = named if (items >= 0).any() else {}
-    return frame.assign(**named)[["part", "id", *named, "weight", "rating", "contribution"]]
+    numbers = ["weight", *["rating"] * (not ratings.is_implicit), "contribution"]
+    return frame.assign(**named)[["part", "id", *named, *numbers]]
+
+
+def reasons_frame(ratings: Ratings, parts: Sequence[Part]) -> pd.DataFrame:
+    frame = pd.DataFrame(parts, columns=Part._fields)
+    items = item_columns(ratings, frame["item"].to_numpy(int))
+    names = ["contribution"] if ratings.is_implicit else ["rating", "contribution"]
+    return pd.DataFrame(items | {name: frame[name].to_numpy(float) for name in names})

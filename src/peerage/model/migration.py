@@ -43,5 +43,6 @@ def from_format_1(
             "training": [],
             "modelled_items": torch.arange(train.n_items, device=runtime.device),
         } | state
-    states = {"method": state, "ranker": EASE().fit(train, runtime), "withheld": withheld}
-    return manifest | {"ranker": {"method": "ease", "settings": {}}}, states
+    settings = {"ridge": len(train) ** 0.5}
+    states = {"method": state, "ranker": EASE(**settings).fit(train, runtime), "withheld": withheld}
+    return manifest | {"ranker": {"method": "ease", "settings": settings}}, states

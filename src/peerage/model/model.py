@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, get_args
 
-import numpy as np
 import pandas as pd
 import torch
 from pandas.api.types import is_list_like
 from torch import Tensor
 
-from peerage.core.errors import PeerageError
+from peerage.core.errors import MissingSideData, PeerageError
 from peerage.core.files import PathLike, as_path
 from peerage.core.lazy import Lazy
 from peerage.core.runtime import Runtime
@@ -19,18 +18,23 @@ from peerage.data.events import EventLog
 from peerage.data.io.frames import is_frame
 from peerage.data.ratings import Ratings
 from peerage.data.requests import read_ids, read_times
-from peerage.methods import METHODS, method_class
+from peerage.methods import METHODS, method_class, method_name
 from peerage.methods.base import HasNeighborhoods, Method, State
 from peerage.methods.experts.pairs import Expertise
 from peerage.model import frames
-from peerage.model.explanations import most_similar, own_items_behind, prediction_parts
+from peerage.model.diversity import diverse_places, pool_size
+from peerage.model.explanations import brief_parts, prediction_parts, reasons
 from peerage.model.fitted import Fitted, FittedRanker, Source
 from peerage.model.lists import ListRequest, Order, top_lists
 from peerage.model.requests import (
+    Paging,
     audience,
+    filters,
     locate_ids,
+    locate_items,
     locate_rated,
     offered_items,
+    passing_items,
     split_candidates,
 )
 from peerage.model.storage import save_model
@@ -111,22 +115,27 @@ class Model:
     def fit(self, ratings: Any) -> Self:
         """Learn from `Ratings`, an `EventLog`, a frame of any library, or a SciPy matrix."""
         train = _as_ratings(ratings)
-        self.require_memory(train)
+        self.require_suited(train)
         train, runtime, rankers = train.to(self.runtime.device), self.runtime, self._ranker_options
         chosen, method = choose(self._options, train, runtime)
         borrowed = Lazy(partial(fit_ranker, rankers, train, runtime)) if rankers else None
-        self._fitted = Fitted.of(method, train, method.fit(train, runtime), runtime, borrowed)
+        self._fitted = Fitted.fit(method, train, runtime, borrowed)
         self._chosen, self.method = chosen, method
         return self
 
-    def require_memory(self, ratings: Ratings) -> None:
-        """Refuse at once if these ratings cannot be fitted within `memory_gb`."""
+    def require_suited(self, ratings: Ratings) -> None:
+        """Refuse at once if the method cannot learn from these events, or within `memory_gb`."""
+        if ratings.is_implicit and not self.method.ranks_items:
+            raise MissingSideData(
+                f"{method_name(type(self.method))} predicts ratings, and these events have none. "
+                f"The methods that learn from clicks or purchases are {_ranker_names()}"
+            )
         least = max(method.least_memory(ratings) for _, method in self._options)
-        self.runtime.require(least, f"{type(self.method).__name__} on {len(ratings):,} ratings")
+        self.runtime.require(least, f"{type(self.method).__name__} on {ratings.counted()}")
 
     def withhold(self, ratings: Ratings) -> None:
         """Keep these pairs off the lists too, without learning from them."""
-        self._fitted = self.fitted.withholding(*self.ratings.locate(ratings))
+        self._fitted = self.fitted.withholding(*self.ratings.locate_events(ratings))
 
     def predict(self, users: Any, items: Any = None, times: Any = None) -> pd.DataFrame:
         """A row per pair, in order. Give a table or a list of pairs, or their users and items.
@@ -134,6 +143,7 @@ class Model:
         One user may go with many items, or one item with many users. A frame's index is kept.
         `times`, as dates or Unix times, says when each rating is given, for a method that uses it.
         """
+        self.fitted.rating_predictor()
         if items is None:
             users, items = read_ids(users, self.ratings, user=None, item=None)
         user_ids, user_indices = locate_ids(self.ratings, users, "user")
@@ -159,61 +169,108 @@ class Model:
         *,
         profile: Any = None,
         candidates: Any = None,
-        allow_rated: bool = False,
+        exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        offset: int = 0,
+        diversity: float = 0.0,
+        allow_rated: bool | None = None,
         order: Order = "joined",
     ) -> pd.DataFrame:
         """The n best items for some users, for all (None), or for a person's `profile`.
 
-        A profile is {item: rating}, or a table of item and rating. Under a known user's id, it adds
-        to their history. `candidates` are items, or a table of user and item. The model is not
-        changed.
+        A profile is a list of liked ids or titles, {item: rating}, or a table of events. Under a
+        known user's id, it adds to their history. `candidates` and `exclude` are items, or tables
+        of user and item. `where` maps columns of the item table to values.
         """
-        _require_count(n)
+        paging, train = Paging(n=n, offset=offset, diversity=diversity), self.ratings
         if order not in get_args(Order):
             raise PeerageError(f"order={order!r}: should be one of {', '.join(get_args(Order))}")
-        owners, items = split_candidates(self.ratings, candidates)
+        owners, items = split_candidates(train, candidates)
         people = audience(
             self.fitted, owners if users is None and profile is None else users, profile
         )
-        if unknown := int((~people.fitted.has_history(people.users)).sum()):
-            log.warning("%s user(s) have no known rating, and get popular items", unknown)
-        offered = None if items is None else offered_items(self.ratings, people, owners, items)
-        lists = top_lists(
-            people.fitted, ListRequest(people.users, int(n), order, offered, allow_rated)
+        if unknown := int((~people.fitted.has_events(people.users)).sum()):
+            log.warning("%s user(s) have no known item, and get popular items", unknown)
+        offered = None if items is None else offered_items(train, people, owners, items)
+        passing, excluded = filters(train, people, where, exclude)
+        request = ListRequest(
+            people.users,
+            paging.n,
+            order,
+            offered,
+            allow_rated,
+            passing,
+            excluded,
+            paging.offset,
+            paging.diversity,
         )
-        return frames.list_frame(self.ratings, people.labels, lists)
-
-    def explain(self, user: Any, item: Any) -> pd.DataFrame:
-        """The parts of one prediction. Their contributions sum to it."""
-        return frames.parts_frame(
-            self.ratings, prediction_parts(self.fitted, *self._pair(user, item))
+        return frames.list_frame(
+            train, people.labels, top_lists(people.fitted, request), paging.offset
         )
 
-    def because(self, user: Any, item: Any, n: int = 5) -> pd.DataFrame:
-        """The n of the user's own items that do most to put this item on their list."""
-        found = own_items_behind(self.fitted, *self._pair(user, item))
-        items, ratings, contributions = (part.cpu().numpy() for part in found)
-        columns = {"rating": ratings, "contribution": contributions}
-        frame = pd.DataFrame(frames.item_columns(self.ratings, items) | columns)
-        return frame[contributions > 0].nlargest(n, "contribution").reset_index(drop=True)
+    def explain(
+        self, user: Any = None, item: Any = None, *, profile: Any = None, full: bool = False
+    ) -> pd.DataFrame:
+        """Why this item: the user's own liked items that did most, and then the rest by kind.
 
-    def similar_items(self, items: Any = None, n: int = 10) -> pd.DataFrame:
-        """The n items most like each of some, or of all (None), going by the ratings."""
-        return self._similar("item", items, n)
+        The contributions sum to the predicted rating or, with none, to the list's score. `full`
+        gives every term of the prediction, such as each neighbour's vote.
+        """
+        parts = prediction_parts if full else brief_parts
+        return frames.parts_frame(self.ratings, parts(*self._pair(user, item, profile)))
 
-    def similar_users(self, users: Any = None, n: int = 10) -> pd.DataFrame:
-        """The n users most like each of some, or of all (None), going by the ratings."""
-        return self._similar("user", users, n)
+    def because(
+        self, user: Any = None, item: Any = None, n: int = 5, *, profile: Any = None
+    ) -> pd.DataFrame:
+        """The n of the user's own liked items that do most to put this item on their list."""
+        found = reasons(*self._pair(user, item, profile))[: Paging(n=n).n]
+        return frames.reasons_frame(self.ratings, found)
+
+    def similar_items(
+        self,
+        items: Any = None,
+        n: int = 10,
+        *,
+        exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        offset: int = 0,
+        diversity: float = 0.0,
+    ) -> pd.DataFrame:
+        """The n items most like each of some, or of all (None). The options are `recommend`'s."""
+        paging, likeness = Paging(n=n, offset=offset, diversity=diversity), self.fitted.likeness
+        known, described = self.ratings.activity[1] > 0, likeness.descriptions()
+        known = known if described is None else known | (described.counts > 0)
+        rows, places = self._distinct(items, "item", known)
+        passing = passing_items(self.ratings, where, split_candidates(self.ratings, exclude)[1])
+        end, offered = paging.offset + paging.n, known if passing is None else known & passing
+        found, scores = likeness.similar_items(rows, pool_size(end) if diversity else end, offered)
+        if diversity:
+            picks = diverse_places(found, scores, likeness.vectors(), end, diversity, self.runtime)
+            found, scores = found.gather(1, picks), scores.gather(1, picks)
+        found, scores = (part[places, paging.offset :] for part in (found, scores))
+        return frames.similar_frame(
+            self.ratings, "item", rows[places], found, scores, paging.offset
+        )
+
+    def similar_users(self, users: Any = None, n: int = 10, *, offset: int = 0) -> pd.DataFrame:
+        """The n users most like each of some, or of all (None)."""
+        paging = Paging(n=n, offset=offset)
+        rows, places = self._distinct(users, "user", self.ratings.activity[0] > 0)
+        best = self.fitted.likeness.similar_users(rows, paging.offset + paging.n)
+        found, scores = (part[places, paging.offset :] for part in best)
+        return frames.similar_frame(
+            self.ratings, "user", rows[places], found, scores, paging.offset
+        )
 
     def title(self, item: Any) -> str:
         """The item's title, or "item" and its id."""
-        texts, index = locate_ids(self.ratings, [item], "item")
+        texts, index = locate_items(self.ratings, [item], strict=False)
         titles = frames.item_columns(self.ratings, index[index >= 0].cpu().numpy()).get("title", ())
         return next(filter(None, titles), f"item {texts[0]}")
 
     def experts(self, user: Any) -> pd.DataFrame:
         """The users who count most for this one, best first, with their expertise measures."""
-        index = locate_rated(self.ratings, [user], "user")
+        index = locate_rated(self.ratings, [user], "user", self.ratings.counts[0] > 0)
         if not isinstance(self.fitted.predictor, HasNeighborhoods):
             raise PeerageError(f"{type(self.method).__name__} picks no neighbours among users")
         group = self.fitted.predictor.neighborhoods(index)
@@ -227,26 +284,33 @@ class Model:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
         save_model(self.fitted, as_path(folder))
 
-    def _similar(self, kind: str, ids: Any, n: int) -> pd.DataFrame:
-        _require_count(n)
-        rated = self.ratings.counts[kind == "item"].nonzero().squeeze(1)
-        rows, places = (rated if ids is None else locate_rated(self.ratings, ids, kind)).unique(
-            return_inverse=True
+    def _distinct(self, ids: Any, kind: str, known: Tensor) -> tuple[Tensor, Tensor]:
+        """The sorted indices of some ids, or of all that are known; and each id's place there."""
+        rows = (
+            known.nonzero().squeeze(1)
+            if ids is None
+            else locate_rated(self.ratings, ids, kind, known)
         )
-        others, scores = most_similar(self.fitted, rows, n, items=kind == "item")
-        return frames.similar_frame(
-            self.ratings, kind, rows[places], others[places], scores[places]
-        )
+        return rows.unique(return_inverse=True)
 
-    def _pair(self, user: Any, item: Any) -> tuple[Tensor, Tensor]:
-        if is_list_like(user) or is_list_like(item):
-            raise PeerageError("an explanation is for one user and one item")
-        return locate_ids(self.ratings, user, "user")[1], locate_ids(self.ratings, item, "item")[1]
+    def _pair(self, user: Any, item: Any, profile: Any) -> tuple[Fitted, Tensor, Tensor]:
+        lacking = item is None or (user is None and profile is None)
+        people = (
+            None
+            if lacking or is_list_like(user) or is_list_like(item)
+            else audience(self.fitted, user, profile)
+        )
+        if people is None or len(people.users) != 1:
+            raise PeerageError("an explanation is for one user or profile, and one item")
+        return people.fitted, people.users, locate_items(self.ratings, item, strict=True)[1]
 
 
 def fit_ranker(options: Sequence[Combination], train: Ratings, runtime: Runtime) -> FittedRanker:
-    method = choose(options, train, runtime).method
-    return FittedRanker.of(method, train, method.fit(train, runtime), runtime)
+    return FittedRanker.fit(choose(options, train, runtime, for_lists=True).method, train, runtime)
+
+
+def _ranker_names() -> str:
+    return ", ".join(name for name in METHODS if method_class(name)().ranks_items)
 
 
 def _ranking_method(ranker: "str | Method | Model | None") -> Method | None:
@@ -255,8 +319,7 @@ def _ranking_method(ranker: "str | Method | Model | None") -> Method | None:
     method = ranker.method if isinstance(ranker, Model) else ranker
     method = method_class(method)() if isinstance(method, str) and method in METHODS else method
     if not isinstance(method, Method) or not method.ranks_items:
-        names = ", ".join(name for name in METHODS if method_class(name)().ranks_items)
-        raise PeerageError(f"ranker={ranker!r} does not rank items; try {names} or none")
+        raise PeerageError(f"ranker={ranker!r} does not rank items; try {_ranker_names()} or none")
     return method
 
 
@@ -284,14 +347,9 @@ def _as_ratings(data: Any) -> Ratings:
         return Ratings.from_frame(data)
     if hasattr(data, "tocoo"):
         return Ratings.from_sparse(data)
-    if not isinstance(data, Ratings) or len(data) == 0:
+    if not isinstance(data, Ratings) or data.n_events == 0:
         raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
     return data
-
-
-def _require_count(n: Any) -> None:
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise PeerageError(f"n={n!r}: should be a whole number from 1")
 
 
 def warn_if_mostly_unknown(sources: Tensor) -> None:

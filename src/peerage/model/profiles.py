@@ -1,4 +1,4 @@
-"""Turn people's own ratings into queries against a fitted model."""
+"""Turn people's own events into queries against a fitted model."""
 
 import logging
 
@@ -6,32 +6,32 @@ import torch
 from torch import Tensor
 
 from peerage.core.sparse import SparseRows
+from peerage.data.histories import Histories
+from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.model.fitted import Fitted
 
 log = logging.getLogger(__name__)
 
 
-def for_profiles(fitted: Fitted, profiles: Ratings, users: Tensor) -> Fitted:
+def for_profiles(fitted: Fitted, profiles: Ratings, users: Tensor, items: Tensor) -> Fitted:
     """The model, answering for the people of `profiles`.
 
-    `users` (Q,) has the known user whose history each profile adds to, or -1.
+    `users` (Q,) has the known user whose history each profile adds to, or -1. `items` has the
+    model's index of each of the profiles' items, or -1.
     """
-    train, device = fitted.train, fitted.runtime.device
-    items = torch.from_numpy(train.item_index.find(profiles.item_ids))[profiles.items.cpu()]
-    rows, items, values = (part.to(device) for part in (profiles.users, items, profiles.values))
-    if count := int((items < 0).sum()):
-        log.warning("%s of the profile's %s items are unknown, and left out", count, len(items))
-    if profiles.timestamps is None:
-        times = torch.full_like(rows, train.latest_time, dtype=torch.float64)
-    else:
-        times = profiles.timestamps.to(device)
-    # An item with no training rating says nothing of a taste, but it still stays off the list.
-    usable = ((items >= 0) & (train.counts[1][items] > 0)).nonzero().squeeze(1)
-    queries = fitted.queries.take(users).adding(*(t[usable] for t in (rows, items, values, times)))
-    if fitted.withheld is not None:
-        earlier = fitted.withheld.take(users)
-        rows, items = torch.cat([earlier.rows, rows]), torch.cat([earlier.columns, items])
-    elif len(usable) == len(rows):
-        return fitted.for_queries(queries, None)
-    return fitted.for_queries(queries, SparseRows.marking(rows, items, len(users), train.n_items))
+    train, own = fitted.train, profiles.to(fitted.runtime.device).histories
+    events = own.events
+    columns = items[events.columns]
+    if count := int((columns < 0).sum()):
+        log.warning("%s of the profile's %s items are unknown, and left out", count, len(columns))
+    times = torch.full_like(columns, train.latest_time, dtype=torch.float64)
+    if own.times is not None:
+        times = times + 1 + own.times if train.order_only else own.times
+    values = torch.full_like(events.values, torch.nan) if train.is_implicit else events.values
+    events = SparseRows(events.rows, columns, values, len(users), train.n_items)
+    added = Histories(events, times, own.weights).select((columns >= 0).nonzero().squeeze(1))
+    known = fitted.queries.take(users)
+    queries = Queries.of(known.events.joined(added), known.users, train)
+    withheld = None if fitted.withheld is None else fitted.withheld.take(users)
+    return fitted.for_queries(queries, withheld)

@@ -51,11 +51,11 @@ def is_saved_model(folder: Path) -> bool:
 
 
 def save_model(fitted: Fitted, folder: Path) -> None:
-    borrowed = None if fitted.ranker is None or fitted.method.ranks_items else fitted.ranker()
+    ranker = None if fitted.ranker is None or fitted.predictor is None else fitted.ranker()
     withheld, tensors = fitted.withheld, dict[str, Tensor]()
     states = {
         "method": fitted.state,
-        "ranker": borrowed.state if borrowed else None,
+        "ranker": ranker.state if ranker else None,
         "withheld": None if withheld is None else torch.stack([withheld.rows, withheld.columns]),
     }
     text = json.dumps(_without_tensors(states, "", tensors))
@@ -64,7 +64,7 @@ def save_model(fitted: Fitted, folder: Path) -> None:
         "format": FORMAT,
         "peerage": version("peerage"),
         **_description(fitted.method),
-        "ranker": _description(borrowed.method) if borrowed else None,
+        "ranker": _description(ranker.method) if ranker and fitted.borrows else None,
         "seed": fitted.runtime.seed,
     }
     with replacing(folder, is_saved_model, fitted.train.inputs) as scratch:
@@ -90,11 +90,12 @@ def load_model(
         raise
     except DAMAGED as error:
         raise PeerageError(f"the model in {folder} is damaged: {error}") from None
-    ranker, borrowed = None, None
+    ranker, made = None, None
     if manifest["ranker"]:
         ranker = _method(manifest["ranker"], own_ranker, folder, "ranker")
-        borrowed = Lazy(partial(FittedRanker.of, ranker, train, states["ranker"], runtime))
-    fitted = Fitted.of(method, train, states["method"], runtime, borrowed)
+    if states["ranker"] is not None:
+        made = Lazy(partial(FittedRanker.of, ranker or method, train, states["ranker"], runtime))
+    fitted = Fitted.of(method, train, states["method"], runtime, made, borrows=ranker is not None)
     if (pairs := states["withheld"]) is not None:
         withheld = SparseRows.marking(pairs[0], pairs[1], train.n_users, train.n_items)
         fitted = replace(fitted, withheld=withheld)

@@ -1,15 +1,16 @@
 """Choose a method's settings on validation ratings that are cut from its training ratings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from peerage.core.errors import MissingSideData, PeerageError
 from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
-from peerage.data.splits import hold_out
+from peerage.data.splits import Holdout, validation_parts
 from peerage.methods.base import Grid, Method
-from peerage.model.fitted import Fitted
+from peerage.model.fitted import Fitted, predicts
 from peerage.model.list_quality import RankingTask
 from peerage.model.lists import top_lists
 
@@ -31,28 +32,35 @@ def combinations(method: Method, grid: Grid | Literal["usual"]) -> list[Combinat
     return [Combination(settings, method.changed(**settings)) for settings in choices]
 
 
-def choose(options: Sequence[Combination], train: Ratings, runtime: Runtime) -> Combination:
+def choose(
+    options: Sequence[Combination], train: Ratings, runtime: Runtime, *, for_lists: bool = False
+) -> Combination:
     """The lowest validation loss, the first among equals, of those that the data allows."""
-    if len(options) == 1 or int(VALIDATION * len(train)) == 0:
+    if len(options) == 1:
         return options[0]
-    inner, validation = hold_out(train, VALIDATION, runtime.seed + 10)
+    if train.split is None and predicts(options[0].method, train) and not for_lists:
+        train = replace(train, split=Holdout())
+    inner, validation = validation_parts(train, VALIDATION, runtime.seed + 10)
+    if min(len(part) if len(train) else part.n_events for part in (inner, validation)) == 0:
+        return options[0]
     losses, lacking = {}, []
     for number, (_, method) in enumerate(progress(options, "tuning")):
         try:
-            fitted = Fitted.of(method, inner, method.fit(inner, runtime), runtime)
+            fitted = Fitted.fit(method, inner, runtime)
         except MissingSideData as error:
             lacking.append(error)
         else:
-            losses[number] = _loss(fitted, validation)
+            losses[number] = _loss(fitted, validation, for_lists)
     if not losses:
         raise lacking[0]
     return options[min(losses, key=losses.__getitem__)]
 
 
-def _loss(fitted: Fitted, validation: Ratings) -> float:
-    """The MAE or, for a method that only ranks, minus the nDCG."""
-    if fitted.method.predicts_ratings:
+def _loss(fitted: Fitted, validation: Ratings, for_lists: bool) -> float:
+    """The MAE or, for a ranker, minus the nDCG."""
+    if fitted.predictor is not None and not for_lists:
         values = fitted.predict(validation.users, validation.items, validation.timestamps).values
         return (values - validation.values).abs().double().mean().item()
-    task = RankingTask.of(fitted.train, validation, fitted.runtime.seed)
-    return -task.measure(top_lists(fitted, task.request).items)["ndcg"] if task else 0.0
+    if (task := RankingTask.of(fitted.train, validation, fitted.runtime.seed)) is None:
+        return 0.0
+    return -task.per_user(top_lists(fitted, task.request()).items)["ndcg"].mean().item()

@@ -11,7 +11,7 @@ def warm_up(fitted: Fitted) -> None:
     train = fitted.train
     for index in (train.user_index, train.item_index):
         index.labels[index.find(index.texts[:1])]
-    user, item = train.users[:1], train.items[:1]
+    user, item = train.histories.events.rows[:1], train.histories.events.columns[:1]
     offered = torch.zeros_like(fitted.rated_items).index_fill_(0, item, True)
     as_query = fitted.for_queries(fitted.queries.take(user), None)
     for model, users in ((fitted, user), (as_query, torch.zeros_like(user))):

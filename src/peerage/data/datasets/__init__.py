@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -10,10 +10,11 @@ from peerage.core.errors import PeerageError
 from peerage.core.settings import Settings
 from peerage.data.datasets.critics import critics_files, with_critics
 from peerage.data.datasets.demo import demo
+from peerage.data.datasets.logs import LOGS
 from peerage.data.datasets.published import PUBLISHED, movielens_sample
 from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.ratings import Ratings
-from peerage.data.reading import Reader
+from peerage.data.reading import Feedback, Reader
 from peerage.data.side import with_items, with_reviews
 from peerage.data.storage import parse_once
 
@@ -21,6 +22,7 @@ NAMED: dict[str, Callable[[], Ratings]] = {
     "demo": demo,
     "movielens_sample": movielens_sample,
     **PUBLISHED,
+    **LOGS,
 }
 
 
@@ -32,6 +34,8 @@ class Dataset(Settings):
     reviews: str | None = None
     min_ratings: PositiveInt = 1
     relevant: float | None = None
+    feedback: Feedback = "auto"
+    repeats: bool | Literal["auto"] = "auto"
 
     @property
     def title(self) -> str:
@@ -39,12 +43,23 @@ class Dataset(Settings):
 
     def load(self) -> Ratings:
         ratings = self._joined(self._read().well_rated(self.min_ratings))
+        if self.feedback == "implicit" and not ratings.is_implicit:
+            ratings = ratings.as_implicit("the ratings are ignored")
+        if self.feedback == "ratings" and ratings.is_implicit:
+            raise PeerageError(f"dataset.feedback=ratings, but {self.title} has no ratings")
+        if self.repeats != "auto":
+            ratings = replace(ratings, declared_repeats=self.repeats)
+        elif ratings.repeats:
+            note = "many events repeat, so lists may hold a user's own items (dataset.repeats)"
+            ratings = replace(ratings, notes=(*ratings.notes, note))
         if self.items:
             ratings = with_items(ratings, self.items)
         if self.reviews:
             ratings = with_reviews(ratings, self.reviews)
         if self.relevant is None:
             return ratings
+        if ratings.is_implicit:
+            raise PeerageError("dataset.relevant is a rating, and these events have none")
         low, high = ratings.scale
         if not low <= self.relevant <= high:
             raise PeerageError(
@@ -79,7 +94,8 @@ class MovieReviews(Dataset):
     def _joined(self, ratings: Ratings) -> Ratings:
         files = [*critics_files(), *PUBLISHED["ml_latest_small"].archive.sources()]
         name = f"{self.name}-{self.min_ratings}"
-        return parse_once(name, files, lambda: with_critics(ratings, *files[:2]))
+        joined = parse_once(name, files, lambda: with_critics(ratings, *files[:2]))
+        return replace(joined, name=self.name)
 
 
 class Synthetic(Dataset):
@@ -96,7 +112,8 @@ class Synthetic(Dataset):
         return f"{self.name} {self.n_users:,} x {self.n_items:,}"
 
     def _read(self) -> Ratings:
-        return long_tailed(self.n_users, self.n_items, self.n_ratings, self.seed)
+        ratings = long_tailed(self.n_users, self.n_items, self.n_ratings, self.seed)
+        return replace(ratings, name=self.name)
 
 
 class FileDataset(Dataset, Reader):

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -80,6 +81,22 @@ class Archive:
         raise PeerageError(
             f"could not download {tried}. Get {self.name} yourself, put it in {where}"
         )
+
+
+@dataclass(frozen=True)
+class PlainFiles:
+    """Files that are published one by one, each with its checksum."""
+
+    url: str  # Of their folder.
+    folder: str
+    sha256: Mapping[str, str]  # By file name.
+
+    def sources(self) -> list[Path]:
+        each = (Archive((f"{self.url}/{n}",), s, self.folder, (n,)) for n, s in self.sha256.items())
+        return [file.sources()[0] for file in each]
+
+    def unpacked(self, sources: list[Path], scratch: Path) -> list[Path]:
+        return sources
 
 
 class _Progress:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from peerage.data.datasets.downloads import Archive
+from peerage.data.datasets.downloads import Archive, PlainFiles
 from peerage.data.ratings import Ratings, read_ratings
 from peerage.data.side import with_items
 from peerage.data.storage import parse_once
@@ -62,7 +62,7 @@ def movielens_sample() -> Ratings:
 
 @dataclass(frozen=True)
 class Published:
-    archive: Archive
+    archive: Archive | PlainFiles
     parse: Callable[..., Ratings]
 
     def __call__(self) -> Ratings:

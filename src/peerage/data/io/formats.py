@@ -94,6 +94,17 @@ def read_table(paths: Paths, expected: Expected, options: FileOptions) -> Table:
     return replace(tables[0] if len(tables) == 1 else _joined(tables), inputs=inputs)
 
 
+def read_texts(files: Sequence[File], encoding: str | None) -> Iterator[tuple[str, str]]:
+    """The origin and the text of each file, for a layout that is no table."""
+    for origin, ending, data in (content for file in files for content in _contents(file)):
+        if ending in (*PARQUET, *WORKBOOKS, *JSON):
+            raise PeerageError(f"{origin} is not plain text, which this layout needs")
+        try:
+            yield origin, _decode(data, encoding)
+        except UNREADABLE as error:
+            raise PeerageError(f"{origin} cannot be read: {error}") from None
+
+
 def _contents(file: File) -> Iterator[tuple[str, str, bytes]]:
     try:
         yield from unpack(file)

@@ -1,7 +1,5 @@
 """Items as vectors of their metadata, and the rows of items that nobody has rated."""
 
-import re
-from collections import Counter
 from typing import NamedTuple
 
 import pandas as pd
@@ -10,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from peerage.core.linalg import singular_vectors
-from peerage.core.sparse import SparseRows
+from peerage.methods.metadata import TfIdf
 
 DIMENSIONS = 256
 RIDGES = (0.3, 1, 3, 10, 30, 100, 1e6)
@@ -18,45 +16,20 @@ RIDGES = (0.3, 1, 3, 10, 30, 100, 1e6)
 HALF_WEIGHT = 10
 
 
-def _tokens(column: str, cell: str) -> set[str]:
-    """A cell's phrases between commas, and its words; a date's decade and half-decade."""
-    if column == "release_date":
-        years = map(int, re.findall(r"\d{4}", cell)[:1])
-        return {f"{span}:{year // span}" for year in years for span in (5, 10, 30)}
-    phrases = [phrase.strip() for phrase in re.split(r"[,;|]", cell.casefold())]
-    words = re.findall(r"\w{4,}", cell.casefold()) if column == "title" or len(cell) > 100 else []
-    return {f"{column}:{token}" for token in (*phrases, *words) if token}
-
-
 class WordVectors:
     """The main directions of the TF-IDF of the tokens that several rows of a table share."""
 
     def __init__(self, table: pd.DataFrame, device: str) -> None:
-        bags, self._device = _bags(table), device
-        counts = Counter(token for bag in bags for token in bag)
-        shared = sorted(token for token in counts if counts[token] > 1)
-        self._columns = {token: column for column, token in enumerate(shared)}
-        self._idf = (1 + len(bags) / torch.tensor([counts[t] for t in shared], device=device)).log()
-        matrix, size = self._tf_idf(bags), min(DIMENSIONS, len(shared))
-        self._basis = singular_vectors(matrix, matrix.transposed(), size) if shared else None
+        self._tf_idf, self._device = TfIdf(table, device), device
+        matrix = self._tf_idf.matrix
+        size = min(DIMENSIONS, matrix.n_columns)
+        self._basis = singular_vectors(matrix, matrix.transposed(), size) if size else None
 
     def __call__(self, table: pd.DataFrame) -> Tensor:
         """A vector of length 1, or 0, for each of any rows. -> (R, D)."""
         if self._basis is None:
             return torch.zeros(len(table), 0, device=self._device)
-        return normalize(self._tf_idf(_bags(table)).times(self._basis))
-
-    def _tf_idf(self, bags: list[list[str]]) -> SparseRows:
-        known = self._columns
-        cells = [(row, known[t]) for row, bag in enumerate(bags) for t in bag if t in known]
-        pairs = torch.tensor(cells, dtype=torch.long, device=self._device).view(-1, 2)
-        rows, columns = pairs.T.contiguous()
-        return SparseRows(rows, columns, self._idf[columns], len(bags), len(known))
-
-
-def _bags(table: pd.DataFrame) -> list[list[str]]:
-    names = list(table.columns)
-    return [sorted(set().union(*map(_tokens, names, row))) for row in table.to_numpy().tolist()]
+        return normalize(self._tf_idf(table).times(self._basis))
 
 
 class ContentRegression(NamedTuple):

@@ -19,6 +19,7 @@ SIDE_DIMENSIONS, SIDE_RIDGE, ACTIVITY_WEIGHT = 64, 3.0, 0.3
 ITEM_DAMPING, START_DAMPING = 0.25, 20
 START_NOISE, START_VARIANCE, START_STD = 0.65, 0.1, 0.3
 LEAST_NOISE = 0.01
+RATINGS_PER_FACTOR = 2.5
 SOLVED_AT_ONCE = 2048
 
 
@@ -69,6 +70,11 @@ def factor_rating(users: Tensor, items: Tensor) -> Tensor:
     return users[..., 0] + items[..., 0] + (users[..., 1:] * items[..., 1:]).sum(dim=-1)
 
 
+def affordable_factors(ratings: int, rows: int, most: int) -> int:
+    """Rows need several ratings for each factor, or the factors only cost time."""
+    return min(most, max(2, int(ratings / rows / RATINGS_PER_FACTOR)))
+
+
 def fit_latent(
     by_user: SparseRows,
     residuals: Tensor,
@@ -84,8 +90,8 @@ def fit_latent(
         by_item.counts.clamp_min(1) ** -ITEM_DAMPING,
     )
     pattern = (
-        _scaled(by_user.pattern(), per_user, per_item),
-        _scaled(by_item.pattern(), per_item, per_user),
+        by_user.pattern().scaled(per_user, per_item),
+        by_item.pattern().scaled(per_item, per_user),
     )
     directions = singular_vectors(*pattern, SIDE_DIMENSIONS)
     basis, placed = directions * per_item[:, None], pattern[0].times(directions)
@@ -97,7 +103,7 @@ def fit_latent(
     )
 
     scales = ((matrix.counts + START_DAMPING) ** -0.5 for matrix in (by_user, by_item))
-    rest = _scaled(by_user.with_values(residuals), *scales)
+    rest = by_user.with_values(residuals).scaled(*scales)
     start = singular_vectors(rest, rest.transposed(), factors) * START_STD * by_item.n_rows**0.5
     precision = torch.eye(size, device=start.device) / START_VARIANCE
     means = torch.cat([item_offsets[:, None], start], dim=1)
@@ -122,12 +128,6 @@ def _side_features(placed: Tensor, matrix: SparseRows) -> Tensor:
     """A row's direction among the others, its activity, and a constant. -> (R, T)."""
     activity = ACTIVITY_WEIGHT * (matrix.counts[:, None].log1p() - 3)
     return torch.cat([normalize(placed), activity, torch.ones_like(activity)], dim=1)
-
-
-def _scaled(matrix: SparseRows, row_weights: Tensor, column_weights: Tensor) -> SparseRows:
-    """Each entry times its row's and its column's weight. (R,), (C,)."""
-    weights = row_weights.gather(0, matrix.rows) * column_weights.gather(0, matrix.columns)
-    return matrix.with_values(matrix.values * weights)
 
 
 def _as_design(rows: Tensor) -> Tensor:

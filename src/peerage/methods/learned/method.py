@@ -19,9 +19,12 @@ from peerage.methods.learned.calibration import conformal_quantile, train_and_ca
 from peerage.methods.learned.content import WordVectors, regress_rows
 from peerage.methods.learned.examples import out_of_fold
 from peerage.methods.learned.features import PairFeatures
-from peerage.methods.learned.latent import Latent, fit_latent
+from peerage.methods.learned.latent import Latent, affordable_factors, fit_latent
 from peerage.methods.learned.network import ResidualNetwork
 from peerage.methods.learned.predictor import LearnedPredictor
+from peerage.methods.learned.ranking.ranker import LearnedRanker
+from peerage.methods.learned.ranking.signals import Signal
+from peerage.methods.learned.ranking.training import RankerState, fit_ranker
 from peerage.methods.learned.standardized import Standardized
 from peerage.methods.learned.state import Calibration, ColdState, LearnedState
 from peerage.methods.trained import checkpoint_key
@@ -29,19 +32,25 @@ from peerage.text import CLASSIFIER
 from peerage.text.items import NEUTRAL_SENTIMENT, item_sentiment, metadata_embeddings
 from peerage.training.network import initialized, restored, weights_of
 
-RATINGS_PER_FACTOR = 2.5
 TOO_FEW_RATINGS = 200
 TEXT_DIMENSIONS = 64
 # At least this many unrated items are modelled, and else as many as there are rated ones.
 UNRATED_ITEMS = 1000
 BYTES_PER_DESCRIBED_ITEM = 8000
+SIGNALS_BY_USE: dict[str, tuple[Signal, ...]] = {
+    "time": ("sequence", "baskets", "recency", "trend"),
+    "metadata": ("metadata",),
+}
 
 # From some items (R,) to what is known of them apart from their ratings (R, C).
 Content = Callable[[Tensor], Tensor]
 
 
 class Learned(Method):
-    """Latent factors, corrected by the votes of neighbours that a small network weighs.
+    """Predicts ratings and ranks items, each with a small network that learns what counts.
+
+    A rating comes from latent factors, corrected by the votes of neighbours. A list comes from
+    many signals, less any in `without_signals`.
 
     `use` lists side data, each used only where the ratings have it; `sentiment` and `encoder`
     download pretrained models. Predictions come with an interval that holds `coverage` of ratings.
@@ -62,9 +71,12 @@ class Learned(Method):
     encoder: str | None = None
     sentiment_model: str = CLASSIFIER
     reviews_per_item: PositiveInt = 20
+    without_signals: tuple[Signal, ...] = ()
 
     def least_memory(self, train: Ratings) -> float:
         """Each user and item has a covariance over its factors, and the next one beside it."""
+        if train.is_implicit:
+            return super().least_memory(train)
         rows = train.n_users + len(_modelled_items(train))
         return max(super().least_memory(train), 2 * FLOAT * (1 + self._factors(train)) ** 2 * rows)
 
@@ -127,13 +139,24 @@ class Learned(Method):
         places = torch.searchsorted(items, torch.arange(train.n_items, device=items.device))
         return LearnedPredictor(features, network, state, places.clamp_max(len(items) - 1))
 
-    def diagnostics(self, state: LearnedState) -> Diagnostics:
+    def fit_ranker(self, train: Ratings, runtime: Runtime) -> RankerState:
+        unused = (
+            signal for kind, own in SIGNALS_BY_USE.items() if kind not in self.use for signal in own
+        )
+        key = (
+            f"ranker {checkpoint_key(self, train)} {train.split!r} {train.repeats} {train.relevant}"
+        )
+        return fit_ranker(train, {*self.without_signals, *unused}, runtime, key)
+
+    def item_ranker(self, train: Ratings, state: RankerState, runtime: Runtime) -> LearnedRanker:
+        return LearnedRanker(train, state, runtime)
+
+    def diagnostics(self, state: LearnedState | RankerState) -> Diagnostics:
         return Diagnostics(losses=state["training"])
 
     def _factors(self, train: Ratings) -> int:
-        # Rows need several ratings for each factor, or the factors only cost time.
-        room = len(train) / (train.n_users + len(_modelled_items(train))) / RATINGS_PER_FACTOR
-        return min(self.factors, max(2, int(room)))
+        rows = train.n_users + len(_modelled_items(train))
+        return affordable_factors(len(train), rows, self.factors)
 
     def _features(
         self,

@@ -1,0 +1,2 @@
+_target_: peerage.methods.cooccurrence.Cooccurrence
+k: 100  # the neighbours that each item keeps

@@ -1,0 +1,2 @@
+defaults:
+  - /method/cooccurrence@_here_

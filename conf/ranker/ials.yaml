@@ -1,0 +1,2 @@
+defaults:
+  - /method/ials@_here_

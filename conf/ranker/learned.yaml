@@ -1,0 +1,2 @@
+defaults:
+  - /method/learned@_here_

@@ -1,0 +1,117 @@
+"""`ials`: implicit alternating least squares (Hu, Koren and Volinsky, 2008).
+
+It minimises the sum over all pairs of c (p - x y)^2, plus `regularization` times the squares of the
+factors. For a pair with events p = 1 and c = 1 + confidence log2(1 + amount), where the amount is
+their summed weight; for any other pair p = 0 and c = 1.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypedDict
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from peerage.core.runtime import FLOAT, Runtime, progress
+from peerage.core.sparse import SparseRows
+from peerage.data.histories import Histories
+from peerage.data.queries import Queries
+from peerage.data.ratings import Ratings
+from peerage.methods.base import Grid, Method
+from peerage.methods.popular import popularity
+from peerage.methods.ranking import ItemFilter, RankedItems, positive_scores, rank_by_scores
+
+START_STD = 0.1
+
+
+class IALSState(TypedDict):
+    items: Tensor  # (I, D)
+
+
+def whitening(factors: Tensor, regularization: float) -> Tensor:
+    """W such that W W' is the inverse of Y'Y + regularization I. (R, D) -> (D, D)."""
+    identity = torch.eye(factors.size(1), device=factors.device, dtype=torch.float64)
+    root = torch.linalg.cholesky_ex((factors.T @ factors).double() + regularization * identity).L
+    return torch.linalg.solve_triangular(root, identity, upper=False).T.float()
+
+
+def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
+    """Each row's exact factors, from c - 1 (R x C) and the whitened other side (C, D). -> (R, D).
+
+    With G the others of a row's L entries, times sqrt(c - 1), the row solves (I + G'G) x = G' t.
+    That is also G' (I + G G')^-1 t, so the smaller of an L x L and a D x D system is enough.
+    """
+    size = others.size(1)
+    solved = others.new_zeros(extra.n_rows, size)
+    cells = runtime.block_size(4 * FLOAT * size, cache_mb=16)
+    for rows, positions, real in extra.by_length(cells):
+        roots = extra.values[positions].sqrt()[..., None]  # (B, L, 1)
+        design = torch.nn.functional.embedding(extra.columns[positions], others)
+        design, targets = design.mul_(roots * real[..., None]), roots + 1 / roots
+        short = real.size(1) < size
+        gram = design @ design.mT if short else design.mT @ design
+        gram.diagonal(dim1=1, dim2=2).add_(1)
+        root, right = torch.linalg.cholesky_ex(gram).L, targets if short else design.mT @ targets
+        found = torch.linalg.solve_triangular(root, right, upper=False)
+        found = torch.linalg.solve_triangular(root.mT, found, upper=True)
+        solved[rows] = (found.mT @ design if short else found.mT).squeeze(1)
+    return solved
+
+
+class IALS(Method):
+    """Matrix factorisation for implicit feedback, with confidence from the weights."""
+
+    usual_grid: ClassVar[Grid] = {"confidence": [1, 4, 16], "regularization": [3, 30]}
+
+    factors: PositiveInt = 64
+    confidence: PositiveFloat = 4.0
+    regularization: PositiveFloat = 30.0
+    sweeps: PositiveInt = 8
+
+    def fit(self, train: Ratings, runtime: Runtime) -> IALSState:
+        by_user = self.extra_confidence(train.histories)
+        by_item, used = by_user.transposed(), (train.activity[1] > 0).nonzero().squeeze(1)
+        generator = torch.Generator().manual_seed(runtime.seed)
+        start = torch.randn(len(used), self.factors, generator=generator, device="cpu")
+        factors = by_user.values.new_zeros(train.n_items, self.factors)
+        factors[used] = START_STD * start.to(factors.device)
+        for side in progress([by_user, by_item] * self.sweeps, "fitting factors"):
+            basis = whitening(factors, self.regularization)
+            factors = solve_rows(side, factors @ basis, runtime) @ basis.T
+        return {"items": factors}
+
+    def extra_confidence(self, histories: Histories) -> SparseRows:
+        """c - 1 for each pair."""
+        return histories.pairs.with_values(
+            self.confidence * (1 + histories.amounts).log2().clamp_min(1e-6)
+        )
+
+    def item_ranker(self, train: Ratings, state: IALSState, runtime: Runtime) -> "IALSRanker":
+        items = state["items"] @ whitening(state["items"], self.regularization)
+        return IALSRanker(self, items, popularity(train), runtime)
+
+
+@dataclass(frozen=True)
+class IALSRanker:
+    """A query's factors are solved from its history, as a training user's were."""
+
+    method: IALS
+    items: Tensor  # (I, D), whitened
+    popularity: Tensor
+    runtime: Runtime
+
+    def rank(self, queries: Queries, k: int, allowed: ItemFilter) -> RankedItems:
+        history = self.method.extra_confidence(queries.events)
+        return rank_by_scores(self._scores, history, k, allowed, self.runtime)
+
+    def contributions(self, queries: Queries, item: Tensor) -> Tensor:
+        """The score is a sum over the user's items, as in section 5 of the paper."""
+        extra = self.method.extra_confidence(queries.events)
+        own = self.items[extra.columns]
+        system = own.T @ (extra.values[:, None] * own)
+        system.diagonal().add_(1)
+        return (1 + extra.values) * (own @ torch.linalg.solve(system, self.items[item][0]))
+
+    def _scores(self, history: SparseRows) -> Tensor:
+        scores = solve_rows(history, self.items, self.runtime) @ self.items.T
+        return positive_scores(scores, history, self.popularity)

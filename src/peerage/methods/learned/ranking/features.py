@@ -1,0 +1,142 @@
+"""The network's inputs for each candidate of each query. None depends on the other candidates."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, normalize
+
+from peerage.core.runtime import Runtime
+from peerage.data.queries import Queries
+from peerage.data.ratings import Ratings
+from peerage.methods.cooccurrence import inverse_root
+from peerage.methods.learned.ranking.rating import RatingSignal
+from peerage.methods.learned.ranking.signals import Signal
+from peerage.methods.learned.ranking.similar_users import POWERS, SimilarUsers
+from peerage.methods.learned.ranking.slots import Slots
+from peerage.methods.learned.ranking.statistics import PERIODS, Trend, item_statistics
+from peerage.methods.learned.ranking.sums import HistorySums
+from peerage.methods.learned.ranking.tables import TablesState
+from peerage.methods.learned.ranking.weighting import WeightedHistories
+
+# A signal is also given as log(1 + this times the signal), since most candidates' are small.
+LOG_SCALE = 100
+LOW_SHARE = 0.25
+SPECTRUM_WEIGHTINGS = {"all", "liked", "fast", "slow"}
+# A candidate's score is multiplied by (1 - s^2)^this, where s is the share of its likeness to the
+# history that is to disliked items. The likeness counts against at least this much to others.
+DISLIKE_POWER, LEAST_LIKENESS = 3, 0.05
+
+
+class Inputs(NamedTuple):
+    """For B queries with C candidates each. The first S features are the signals' logarithms."""
+
+    candidates: Tensor  # (B, F, C)
+    users: Tensor  # (B, U)
+    offsets: Tensor  # (B, C), added to the logarithm of the score
+    names: list[str]  # Of the signals. The first are those of `HistorySums`, in its order.
+
+
+def with_logarithms(signals: Tensor) -> Tensor:
+    """(B, S, C) -> (B, 2 S, C)."""
+    return torch.cat([signals.abs().mul_(LOG_SCALE).log1p_().copysign_(signals), signals], dim=1)
+
+
+class Features:
+    def __init__(
+        self, train: Ratings, state: TablesState, signals: Collection[Signal], runtime: Runtime
+    ) -> None:
+        self._train, self._state, self._signals = train, state, signals
+        self.sums, times = HistorySums(state, signals, train.n_items), train.histories.times
+        self._users = SimilarUsers(train, runtime) if "users" in signals else None
+        self._trend = Trend(train, times) if "trend" in signals and times is not None else None
+        self._rating = RatingSignal(state["rating"], train.n_items) if "rating" in state else None
+        self._damping = inverse_root(train.activity[1])
+        statistics = item_statistics(train, signals, self._trend)
+        if "spectrum" in signals:
+            self._lengths = state["eigenvectors"].norm(dim=1).clamp_min(1e-6)
+            statistics["length in the spectrum"] = self._lengths.log()
+        if self._rating is not None:
+            statistics["rating offset"] = self._rating.rows[:, 0]
+        self._statistics = torch.stack(list(statistics.values()), dim=1)
+
+    def history(self, queries: Queries) -> WeightedHistories:
+        return WeightedHistories.of(queries.events, self._train, self._signals)
+
+    def __call__(self, queries: Queries, history: WeightedHistories, items: Tensor) -> Inputs:
+        """For the candidates `items` (B, C)."""
+        slots, pairs = Slots(items, self._train.n_items), history.pairs
+        signals = {" ".join(term): sums for term, sums in self.sums(history, slots).items()}
+        others = list(embedding(items, self._statistics).unbind(2))
+        users = [pairs.counts.float().log1p(), history.kept.events.counts.float().log1p()]
+        users += pairs.with_values(history.shares("all")).times(self._statistics)[:, :3].unbind(1)
+        if self._users is not None:
+            shares = self._users(pairs, queries.users, slots)
+            signals |= {f"users {power}": each for power, each in zip(POWERS, shares, strict=True)}
+        if "spectrum" in self._signals:
+            products, cosines = self._spectrum(history, items)
+            signals, others = signals | products, others + cosines
+        if "metadata" in self._state:
+            vectors = self._state["metadata"]
+            tastes = [
+                history.weighted(w).times(vectors) for w in ("all", "fast") if w in history.weights
+            ]
+            others += _products(tastes, vectors, items).unbind(1)
+        if self._trend is not None and history.latest is not None:
+            others += self._around_own_time(self._trend, history, history.latest, items)
+            users.append(self._trend.periods(history.latest) / PERIODS)
+        offsets = torch.zeros_like(others[0])
+        if self._rating is not None:
+            rows = self._rating.users(queries.history)
+            share = self._disliked_share(history, slots)
+            others += [self._rating.predictions(rows, items)]
+            users += [
+                rows[:, 0],
+                pairs.with_values(history.shares("all") * history.weights["liked"]).sums,
+            ]
+            offsets = DISLIKE_POWER * torch.log1p(-share.square())
+        both = with_logarithms(torch.stack(list(signals.values()), dim=1))
+        candidates = torch.cat([both, torch.stack(others, dim=1)], dim=1)
+        return Inputs(candidates, torch.stack(users, dim=1), offsets, list(signals))
+
+    def _spectrum(
+        self, history: WeightedHistories, items: Tensor
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """The history through low-pass filters of the graph, as products and as cosines."""
+        values, vectors = self._state["eigenvalues"], self._state["eigenvectors"]
+        weightings = [name for name in history.weights if name in SPECTRUM_WEIGHTINGS]
+        tastes = {name: history.weighted(name, self._damping).times(vectors) for name in weightings}
+        low = torch.arange(len(values), device=values.device) < LOW_SHARE * len(values)
+        tastes |= {"low": tastes["all"] * low, "squared": tastes["all"] * values.square()}
+        tastes["undamped"] = history.weighted("all").times(vectors)
+        tastes["directions"] = history.weighted("all", 1 / self._lengths).times(vectors)
+        products = _products(list(tastes.values()), vectors, items)
+        signals = (products / (10 * self._damping[items])[:, None]).unbind(1)
+        cosines = (products / self._lengths[items][:, None]).unbind(1)
+        return {f"spectrum {name}": each for name, each in zip(tastes, signals, strict=True)}, list(
+            cosines
+        )
+
+    def _around_own_time(
+        self, trend: Trend, history: WeightedHistories, latest: Tensor, items: Tensor
+    ) -> list[Tensor]:
+        """Popularity in the period of the user's last event, and in their mean period."""
+        kept = history.kept
+        assert kept.times is not None
+        usual = kept.events.with_values(trend.periods(kept.times).float()).means.round().long()
+        last = trend.popularity[items, trend.periods(latest)[:, None]]
+        return [*last.unbind(2), trend.popularity[items, usual[:, None], 0]]
+
+    def _disliked_share(self, history: WeightedHistories, slots: Slots) -> Tensor:
+        against = self.sums.likeness(history.disliked, slots)
+        if len(history.disliked.rows) == 0:
+            return against
+        return against / (
+            against + self.sums.likeness(history.kept.pattern, slots) + LEAST_LIKENESS
+        )
+
+
+def _products(tastes: list[Tensor], vectors: Tensor, items: Tensor) -> Tensor:
+    """Each taste's direction times each candidate. T of (B, D), (I, D), (B, C) -> (B, T, C)."""
+    return normalize(torch.stack(tastes, dim=1), dim=2) @ embedding(items, vectors).mT

@@ -1,0 +1,64 @@
+"""The predicted rating as a signal. It comes from the predictor's latent factors."""
+
+from dataclasses import replace
+from typing import TypedDict
+
+import torch
+from torch import Tensor
+
+from peerage.core.runtime import Runtime
+from peerage.core.sparse import SparseRows
+from peerage.data.ratings import Ratings
+from peerage.methods.bias import fit_biases
+from peerage.methods.learned.latent import Latent, affordable_factors, factor_rating, fit_latent
+from peerage.methods.learned.standardized import Standardized
+
+FACTORS, SWEEPS = 32, 6
+
+
+class RatingState(TypedDict):
+    items: Tensor  # (M,) sorted: those that have ratings, for which alone `latent` has rows
+    latent: dict[str, Tensor]  # The fields of `Latent`, with no training user.
+    mean: Tensor
+    std: Tensor
+
+
+def fit_rating(train: Ratings, runtime: Runtime) -> RatingState:
+    known = Standardized.of(train, fit_biases(train, runtime))
+    matrix, items = known.matrix.with_used_columns()
+    matrix = matrix.take(matrix.counts.nonzero().squeeze(1))
+    factors = affordable_factors(len(train), matrix.n_rows + len(items), FACTORS)
+    offsets, no_content = (
+        known.biases.item[items] / known.std,
+        matrix.values.new_zeros(len(items), 0),
+    )
+    latent = fit_latent(matrix, known.residuals.values, offsets, no_content, factors, SWEEPS)
+    latent = latent._replace(users=latent.users[:0], user_variances=latent.user_variances[:0])
+    return {"items": items, "latent": latent._asdict(), "mean": known.biases.mean, "std": known.std}
+
+
+class RatingSignal:
+    def __init__(self, state: RatingState, n_items: int) -> None:
+        self._state, self._latent, items = state, Latent(**state["latent"]), state["items"]
+        self._places = torch.zeros_like(items[:1]).repeat(n_items)
+        self._places[items] = torch.arange(len(items), device=items.device)
+        self.rows = self._latent.items.new_zeros(n_items, self._latent.items.size(1))
+        self.rows[items] = self._latent.items
+
+    def users(self, history: SparseRows) -> Tensor:
+        """Each query's row, from its ratings of items that have training ratings. -> (B, K)."""
+        state = self._state
+        if len(history.values) == 0:
+            return self.rows.new_zeros(history.n_rows, self.rows.size(1))
+        values = (history.values - state["mean"]) / state["std"]
+        own = replace(
+            history,
+            columns=self._places[history.columns],
+            values=values,
+            n_columns=len(state["items"]),
+        )
+        return self._latent.for_users(own).users * (history.counts[:, None] > 0)
+
+    def predictions(self, users: Tensor, items: Tensor) -> Tensor:
+        """In standard units. (B, K), (B, C) -> (B, C)."""
+        return factor_rating(users[:, None], torch.nn.functional.embedding(items, self.rows))

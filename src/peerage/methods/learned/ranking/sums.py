@@ -1,0 +1,102 @@
+"""The signals that are sums over a history's items, so that each item's part in them is known."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from peerage.core.products import Best
+from peerage.core.sparse import SparseRows
+from peerage.methods.learned.ranking.signals import TERMS, Signal, Term
+from peerage.methods.learned.ranking.slots import Slots
+from peerage.methods.learned.ranking.tables import TablesState
+from peerage.methods.learned.ranking.weighting import WeightedHistories
+
+TINY = 1e-20
+# The tables that tell how like a disliked item a candidate is.
+LIKENESS_TABLES = ("cooccurrence", "metadata")
+
+
+class HistorySums:
+    """Each sum is divided by the most that it could be, which no other candidate changes."""
+
+    def __init__(self, state: TablesState, signals: Collection[Signal], n_items: int) -> None:
+        self._tables, self._ease = {}, state.get("ease", {})
+        for name, fields in state["neighbors"].items():
+            columns, values = Best(**fields)
+            items = torch.arange(n_items, device=values.device, dtype=torch.int32)[:, None]
+            # An item is its own best neighbour, unless the table `itself` tells of that.
+            own = values[:, :1] * ("repeats" not in signals)
+            columns = torch.cat([columns.masked_fill(columns < 0, n_items), items], dim=1)
+            self._tables[name] = Best(columns, torch.cat([values, own], dim=1))
+        if "repeats" in signals:
+            self._tables["itself"] = Best(items, torch.ones_like(own))
+        if self._ease:
+            head = state["head"]
+            self._in_head = values.new_zeros(n_items).index_fill_(0, head, 1)
+            self._head_places = (self._in_head.cumsum(0) - 1).clamp_min(0).long()
+            self._highest = {
+                n: table.amax(dim=1)[self._head_places] * self._in_head
+                for n, table in self._ease.items()
+            }
+
+    def __call__(
+        self, history: WeightedHistories, slots: Slots, *, by_item: bool = False
+    ) -> dict[Term, Tensor]:
+        """(B, C) for each term or, with `by_item`, (P, C): what each pair adds to it."""
+        pairs, sums = history.pairs, {}
+        entries = torch.arange(len(pairs.rows), device=pairs.rows.device)
+        bags = replace(pairs, columns=entries, n_columns=len(entries))
+        bags = replace(bags, rows=entries, n_rows=len(entries)) if by_item else bags
+        items, filled = (t[pairs.rows] if by_item else t for t in (slots.items, slots.filled))
+
+        def terms_of(table: str, highest: Tensor) -> Iterator[tuple[Term, SparseRows]]:
+            for term in TERMS:
+                if (
+                    term.table == table
+                    and (weights := history.weights.get(term.weighting)) is not None
+                ):
+                    most = pairs.per_entry(pairs.with_values(weights.abs() * highest).sums)
+                    # How often the user had an item counts for itself, however long the history.
+                    yield (
+                        term,
+                        bags.with_values(
+                            weights / 10 if table == "itself" else weights / most.clamp_min(TINY)
+                        ),
+                    )
+
+        for table, spread, highest in self._spreads(pairs, slots):
+            for term, weighted in terms_of(table, highest):
+                sums[term] = weighted.times(spread).gather(1, filled)
+        for table, matrix in self._ease.items():
+            places, in_head = self._head_places[pairs.columns], self._in_head[pairs.columns]
+            for term, weighted in terms_of(table, self._highest[table][pairs.columns]):
+                scores = replace(weighted, columns=places, values=weighted.values * in_head).times(
+                    matrix
+                )
+                sums[term] = scores.gather(1, self._head_places[items]) * self._in_head[items]
+        return sums
+
+    def likeness(self, pairs: SparseRows, slots: Slots) -> Tensor:
+        """How like some items each candidate is, with 1 for an item's best neighbour. -> (B, C)."""
+        bags = replace(pairs, columns=torch.arange(len(pairs.rows), device=pairs.rows.device))
+        total = pairs.values.new_zeros(slots.items.shape)
+        for name in self._tables.keys() & LIKENESS_TABLES if len(pairs.rows) else ():
+            spread, highest = self._spread(name, pairs, slots)
+            weights = 1 / highest.clamp_min(TINY)
+            total += bags.with_values(weights).times(spread).gather(1, slots.filled)
+        return total
+
+    def _spreads(self, pairs: SparseRows, slots: Slots) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """Each table's name, its entries for the candidates (P, C + 1), and its highest (P,)."""
+        for name in self._tables:
+            spread, highest = self._spread(name, pairs, slots)
+            yield name, spread, highest
+            if name == "cooccurrence":
+                yield f"{name}_squared", spread.square_(), highest.square()
+                yield f"{name}_count", spread.sign_(), torch.ones_like(highest)
+
+    def _spread(self, name: str, pairs: SparseRows, slots: Slots) -> tuple[Tensor, Tensor]:
+        items, values = (part.index_select(0, pairs.columns) for part in self._tables[name])
+        return slots.spread(pairs.rows, items, values), values[:, 0]

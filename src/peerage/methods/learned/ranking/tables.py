@@ -1,0 +1,131 @@
+"""What the ranker learns of the items before its network: tables, vectors and rating factors."""
+
+from collections.abc import Collection, Mapping
+from typing import NotRequired, TypedDict
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from peerage.core.linalg import leading_eigenvectors, singular_vectors
+from peerage.core.products import Best, RightOperand, best_of_product
+from peerage.core.runtime import Runtime
+from peerage.core.sparse import SparseRows
+from peerage.core.topk import top_k
+from peerage.data.ratings import Ratings
+from peerage.methods.cooccurrence import cooccurrence_table, inverse_root, normalized_graph
+from peerage.methods.ease import gram_inverse
+from peerage.methods.item_tables import best_neighbors
+from peerage.methods.learned.ranking.new_items import NewItemsState
+from peerage.methods.learned.ranking.rating import RatingState, fit_rating
+from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
+from peerage.methods.learned.ranking.signals import Signal
+from peerage.methods.metadata import described_alike
+
+NEIGHBORS, TWO_STEP_NEIGHBORS = 100, 40
+EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 2, 64
+WALK_SOURCE_DAMPING, WALK_TARGET_DAMPING = 0.8, 0.2
+# What each table counts in the one that finds candidates.
+CANDIDATE_SHARES = {"walk": 1.5, "cooccurrence": 0.5, "after": 1, "before": 0.5, "metadata": 0.3}
+
+
+class TablesState(TypedDict):
+    neighbors: dict[str, dict[str, Tensor]]  # By table, the fields of `Best`.
+    candidates: dict[str, Tensor]  # The same, of the table that finds candidates.
+    eigenvalues: NotRequired[Tensor]  # (D,)
+    eigenvectors: NotRequired[Tensor]  # (I, D)
+    metadata: NotRequired[Tensor]  # (I, M), of length 1 or 0
+    head: NotRequired[Tensor]  # (H,) sorted items
+    ease: NotRequired[dict[str, Tensor]]  # By table, B among the head. (H, H)
+    rating: NotRequired[RatingState]
+    new_items: NotRequired[NewItemsState]
+
+
+def fit_tables(
+    train: Ratings,
+    signals: Collection[Signal],
+    described: SparseRows | None,
+    head: int,
+    runtime: Runtime,
+) -> TablesState:
+    """`described` has the items' metadata vectors, and `head` is the size of EASE's."""
+    tables = _neighbors(train, signals, described, runtime)
+    state = TablesState(
+        neighbors={name: table._asdict() for name, table in tables.items()},
+        candidates=_merged(tables, train.n_items, runtime)._asdict(),
+    )
+    pairs, pattern = train.histories.pairs, train.histories.pattern
+    if "spectrum" in signals:
+        graph = normalized_graph(pattern)
+        found = leading_eigenvectors(graph, graph.transposed(), EIGENVECTORS, PASSES)
+        state["eigenvalues"], state["eigenvectors"] = found
+    if described is not None:
+        size = min(METADATA_DIMENSIONS, described.n_columns)
+        state["metadata"] = normalize(
+            described.times(singular_vectors(described, described.transposed(), size))
+        )
+    if "ease" in signals:
+        state["head"] = items = top_k(train.activity[1].float()[None], head)[0].sort().values
+        state["ease"] = {"ease": _ease(pattern, items, runtime)}
+        if "rating" in signals:
+            liked = pattern.where(~(pairs.values < train.relevant))
+            state["ease"]["ease_liked"] = _ease(liked, items, runtime)
+    if "rating" in signals:
+        state["rating"] = fit_rating(train, runtime)
+    return state
+
+
+def _neighbors(
+    train: Ratings, signals: Collection[Signal], described: SparseRows | None, runtime: Runtime
+) -> dict[str, Best]:
+    pattern, (users, items) = train.histories.pattern, train.activity
+    k = min(NEIGHBORS, int(items.count_nonzero()))
+    tables = {"cooccurrence": cooccurrence_table(pattern, k, runtime)}
+    if "walk" in signals:
+        out = pattern.scaled(inverse_root(users, 1), inverse_root(items, WALK_SOURCE_DAMPING))
+        back = pattern.scaled(inverse_root(users, 0), inverse_root(items, WALK_TARGET_DAMPING))
+        tables["walk"] = best_neighbors(out.transposed(), RightOperand(back), k, runtime)
+    if "two_steps" in signals:
+        near = Best(*(part[:, :TWO_STEP_NEIGHBORS] for part in tables["cooccurrence"]))
+        step = near.as_rows(train.n_items)
+        tables["two_steps"] = best_neighbors(step, RightOperand(step), k, runtime)
+    if "sequence" in signals:
+        baskets = Baskets(train.histories)
+        needs = {"next": "recency", "together": "baskets"}
+        for name, offsets in OFFSETS.items():
+            if needs.get(name, "sequence") in signals:
+                tables[name] = baskets.table(offsets, k, runtime)
+    if described is not None:
+        known = (items > 0).nonzero().squeeze(1)
+        alike = described_alike(described, known, items.float(), k, runtime)
+        tables["metadata"] = table = Best(*(torch.zeros_like(t) for t in tables["cooccurrence"]))
+        table.columns.fill_(-1)[known] = alike.columns.int()
+        table.values[known] = alike.values.square()
+    return tables
+
+
+def _merged(tables: Mapping[str, Best], n_items: int, runtime: Runtime) -> Best:
+    """The largest entries of a weighted sum of the tables, each scaled to a mean row sum of 1."""
+    used = [name for name in CANDIDATE_SHARES if name in tables]
+    stacked = Best(
+        *(torch.cat(parts) for parts in zip(*(tables[name] for name in used), strict=True))
+    )
+    weights = torch.stack([CANDIDATE_SHARES[name] / _mean_row_sum(tables[name]) for name in used])
+    rows = torch.arange(n_items, device=weights.device).repeat_interleave(len(used))
+    columns = rows + n_items * torch.arange(len(used), device=rows.device).repeat(n_items)
+    left = SparseRows(rows, columns, weights.repeat(n_items), n_items, n_items * len(used))
+    k = stacked.columns.size(1) * 3 // 2
+    best = best_of_product(left, RightOperand(stacked.as_rows(n_items)), k, runtime)
+    return best._replace(columns=best.columns.int())
+
+
+def _mean_row_sum(table: Best) -> Tensor:
+    sums = table.values.sum(dim=1)
+    return sums[sums > 0].double().mean().nan_to_num(1).float()
+
+
+def _ease(pattern: SparseRows, head: Tensor, runtime: Runtime) -> Tensor:
+    inverse = gram_inverse(pattern, head, max(len(pattern.rows), 1) ** 0.5, runtime)
+    weights = inverse.div_(-inverse.diagonal())
+    weights.diagonal().zero_()
+    return weights

@@ -1,0 +1,209 @@
+"""Fit the ranker: hold events out, learn to find them among the candidates, and build all again."""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
+
+import torch
+from torch import Tensor
+
+from peerage.core.runtime import Runtime, evenly_spaced, progress
+from peerage.data.queries import Queries
+from peerage.data.ratings import Ratings
+from peerage.data.splits import random_mask, validates_by_time, validation_parts
+from peerage.methods.ease import affordable_items
+from peerage.methods.learned.ranking.candidates import CANDIDATES, Candidates
+from peerage.methods.learned.ranking.features import Inputs
+from peerage.methods.learned.ranking.network import NO_CANDIDATE, RankingNetwork, softmax_loss
+from peerage.methods.learned.ranking.new_items import match_new_items
+from peerage.methods.learned.ranking.signals import Signal, ease_size, usable_signals
+from peerage.methods.learned.ranking.tables import TablesState, fit_tables
+from peerage.methods.metadata import descriptions
+from peerage.methods.ranking import ItemFilter
+from peerage.training.network import (
+    Examples,
+    Losses,
+    TrainingConfig,
+    Weights,
+    initialized,
+    weights_of,
+)
+
+HELD_OUT = 0.1
+WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 9000, 16_000, 100
+# Small data is cut several times, within this many events in all.
+MOST_CUTS, MOST_CUTS_BY_TIME, EVENTS_IN_ALL_CUTS = 6, 4, 2_000_000
+BYTES_PER_EXAMPLE = 2 * 120 * CANDIDATES
+VALIDATING_EVERY = 8
+EPOCHS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 5, 64, 0.01, 0.3
+
+
+class RankerState(TypedDict):
+    signals: list[Signal]
+    tables: TablesState
+    network: Weights | None  # None if it gained nothing over a single signal.
+    sizes: list[int]  # Of the network's inputs.
+    single_signal: int  # The place of the best one among the features.
+    validation: dict[
+        str, float
+    ]  # nDCG among the candidates: "network", and the best signal's name.
+    training: Losses
+
+
+class HeldOut(NamedTuple):
+    examples: Examples  # Their inputs are the network's, and their targets are (N, C).
+    users: Tensor  # (N,)
+    names: list[str]
+
+
+def fit_ranker(
+    train: Ratings, without: Collection[Signal], runtime: Runtime, key: str
+) -> RankerState:
+    """`key` is for the training loop's checkpoints."""
+    signals = [signal for signal in usable_signals(train) if signal not in without]
+    described = descriptions(train.metadata, runtime.device) if "metadata" in signals else None
+    head = max(1, min(ease_size(train), affordable_items(runtime) // 2))
+
+    def tables_of(events: Ratings) -> TablesState:
+        return fit_tables(events, signals, described, head, runtime)
+
+    state = RankerState(
+        signals=signals,
+        tables=tables_of(train),
+        network=None,
+        sizes=[],
+        single_signal=0,
+        validation={},
+        training=[],
+    )
+    if described is not None:
+        state["tables"]["new_items"] = match_new_items(described, train.activity[1], runtime)
+    parts = list(_held_out(train, signals, tables_of, runtime))
+    if sum(len(part.users) for part in parts) >= FEWEST_EXAMPLES:
+        _train(state, parts, runtime, key)
+    return state
+
+
+def _held_out(
+    train: Ratings,
+    signals: list[Signal],
+    tables_of: Callable[[Ratings], TablesState],
+    runtime: Runtime,
+) -> Iterator[HeldOut]:
+    """Each cut by time goes further back, and each random one is drawn anew."""
+    by_time, rest = validates_by_time(train), train
+    cuts = min(
+        MOST_CUTS_BY_TIME if by_time else MOST_CUTS, max(1, EVENTS_IN_ALL_CUTS // train.n_events)
+    )
+    room = min(MOST_EXAMPLES, int(runtime.budget / 2 / BYTES_PER_EXAMPLE))
+    found = 0
+    for number in progress(range(cuts), "holding events out"):
+        inner, held = validation_parts(rest, HELD_OUT, runtime.seed + 20 + number, known_items=True)
+        if (
+            found >= min(WANTED_EXAMPLES, room)
+            or inner.n_events == 0
+            or inner.is_implicit != train.is_implicit
+        ):
+            return
+        inner = replace(inner, declared_scale=train.scale, declared_relevant=train.relevant)
+        if part := _examples(inner, held, signals, tables_of, room - found, runtime):
+            found += len(part.users)
+            yield part
+        rest = inner if by_time else train
+
+
+def _examples(
+    inner: Ratings,
+    held: Ratings,
+    signals: list[Signal],
+    tables_of: Callable[[Ratings], TablesState],
+    most: int,
+    runtime: Runtime,
+) -> HeldOut | None:
+    """One for each of at most `most` users who have a held-out item among their candidates."""
+    wanted, _ = inner.relevant_pairs(held)
+    users = ((wanted.counts > 0) & (inner.activity[0] > 0)).nonzero().squeeze(1)
+    if len(users) == 0:
+        return None
+    generator = torch.Generator().manual_seed(runtime.seed)
+    users = users[random_mask(len(users), 2 * most, generator).to(users.device)]
+    candidates, everyone = (
+        Candidates(inner, tables_of(inner), signals, runtime),
+        Queries.of_all_users(inner),
+    )
+    queries = everyone.take(users)
+    allowed = ItemFilter(inner.activity[1] > 0, [] if inner.repeats else [queries.events.pairs])
+    items = candidates.find(queries, CANDIDATES, allowed).items
+    cells = wanted.rows * inner.n_items + wanted.columns
+    hits = torch.isin(users[:, None] * inner.n_items + items, cells) & (items >= 0)
+    useful = hits.any(dim=1).nonzero().squeeze(1)
+    useful = useful[random_mask(len(useful), most, generator).to(users.device)]
+    if len(useful) == 0:
+        return None
+    users, items, blocks = users[useful], items[useful], {}
+
+    def keep(rows: slice, inputs: Inputs) -> None:
+        offsets = inputs.offsets.masked_fill(items[rows] < 0, NO_CANDIDATE)
+        blocks[rows.start] = inputs._replace(candidates=inputs.candidates.half(), offsets=offsets)
+
+    candidates.for_blocks(everyone.take(users), items, keep)
+    inputs = tuple(
+        map(torch.cat, zip(*(blocks[start][:3] for start in sorted(blocks)), strict=True))
+    )
+    # A user with many held-out items counts for more, but not in proportion.
+    targets = hits[useful] / wanted.counts[users, None].sqrt()
+    return HeldOut(Examples(inputs, targets), users, blocks[0].names)
+
+
+def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str) -> None:
+    """Keep the network only if it beats the best single signal on users that neither has seen."""
+    from peerage.training import loop
+
+    names, users = parts[0].names, torch.cat([part.users for part in parts])
+    validating = users.unique(return_inverse=True)[1] % VALIDATING_EVERY == 0
+    marks = validating.split([len(part.users) for part in parts])
+    examples, validation = (
+        _joined(
+            [
+                part.examples.take((own == side).nonzero().squeeze(1))
+                for part, own in zip(parts, marks, strict=True)
+            ]
+        )
+        for side in (False, True)
+    )
+    parts.clear()
+    sample = examples.take(
+        evenly_spaced(torch.arange(len(examples.targets), device=users.device), 2000)
+    )
+    best = max(range(len(names)), key=lambda number: _ndcg(_single(sample, number), sample.targets))
+    sizes = [part.size(1) for part in sample.inputs[:2]]
+    network = initialized(lambda: RankingNetwork(*sizes), runtime)
+    network.standardize_like(*sample.inputs[:2])
+    batch_size = min(BATCH_SIZE, math.ceil(len(examples.targets) / 20))
+    config = TrainingConfig(EPOCHS, batch_size, LEARNING_RATE, WEIGHT_DECAY, loss=softmax_loss)
+    state["training"] = loop.train_network(network, examples, validation, config, runtime, key)
+    with torch.no_grad():
+        blocks = zip(*(part.split(BATCH_SIZE) for part in validation.inputs), strict=True)
+        learned = _ndcg(torch.cat([network(*block) for block in blocks]), validation.targets)
+    single = _ndcg(_single(validation, best), validation.targets)
+    state["validation"] = {"network": learned, names[best]: single}
+    state["single_signal"], state["sizes"] = best, sizes
+    state["network"] = weights_of(network) if learned > single else None
+
+
+def _joined(parts: list[Examples]) -> Examples:
+    inputs = tuple(map(torch.cat, zip(*(part.inputs for part in parts), strict=True)))
+    return Examples(inputs, torch.cat([part.targets for part in parts]))
+
+
+def _single(examples: Examples, number: int) -> Tensor:
+    candidates, _, offsets = examples.inputs
+    return candidates[:, number].float() + offsets
+
+
+def _ndcg(scores: Tensor, targets: Tensor) -> float:
+    """Over all the candidates, which is steadier than over the first ten. (N, C) each."""
+    hits = (targets > 0).gather(1, scores.argsort(dim=1, descending=True, stable=True)).float()
+    gains = 1 / torch.arange(2, hits.size(1) + 2, device=hits.device).log2()
+    return (hits @ gains / gains.cumsum(0)[hits.sum(dim=1).long() - 1]).mean().item()
