@@ -15,7 +15,16 @@ import psutil
 GB = 2**30
 POLL_SECONDS = 0.02
 MEMORY_LIMIT_GB = 0.85 * psutil.virtual_memory().total / GB
-LIBRARIES = ("peerage", "torch", "scikit-surprise", "lenskit", "cornac", "myfm")
+LIBRARIES = (
+    "peerage",
+    "torch",
+    "scikit-surprise",
+    "lenskit",
+    "cornac",
+    "myfm",
+    "implicit",
+    "skrecsys",
+)
 
 
 def seconds(job: Callable[..., object], *arguments: object) -> float:

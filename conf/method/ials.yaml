@@ -1,5 +1,5 @@
 _target_: peerage.methods.ials.IALS
 factors: 64
-confidence: 4.0  # a pair's confidence is 1 + this times log2(1 + its summed weight)
+confidence: auto  # a pair's confidence is 1 + this times log2(1 + its summed weight)
 regularization: 30.0
-sweeps: 8
+sweeps: 6

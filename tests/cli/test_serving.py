@@ -140,9 +140,7 @@ def test_case_text_stays_text_in_every_output(cli):
 
 def test_explain_and_similar_print_titles(cli, trained):
     status, out, _ = cli("explain", MODEL, "user=1", "item=2")
-    assert (
-        status == 0 and trained.title(2) in out and "user's mean" in out and "you liked" in out
-    )
+    assert status == 0 and trained.title(2) in out and "user's mean" in out and "you liked" in out
     assert trained.similar_items(2)["title"][0] in cli("similar", MODEL, "item=2")[1]
     cli("similar", MODEL, "all=users", "n=2", "out=similar.jsonl")
     assert len(pd.read_json("similar.jsonl", lines=True)) == 2 * trained.ratings.n_users

@@ -229,7 +229,10 @@ def test_a_ranker_is_tuned_by_its_lists(demo):
             "not a number",
         ),
         (lambda demo: peerage.Bias().fit(demo).recommend(profile={1: 9}), "outside the scale"),
-        (lambda demo: peerage.KNN(ranker="pga"), "does not rank items; try learned, popular, .* or none"),
+        (
+            lambda demo: peerage.KNN(ranker="pga"),
+            "does not rank items; try learned, popular, .* or none",
+        ),
         (lambda demo: peerage.EASE().fit(demo).predict(1, 1), "predicts no ratings"),
         (lambda demo: peerage.KNN(ranker="none", tune={"ranker": {"ridge": [1]}}), "tune.ranker"),
         (lambda demo: peerage.Bias().fit(demo).recommend([1, 2], profile={1: 5}), "one user"),

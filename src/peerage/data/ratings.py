@@ -279,6 +279,12 @@ class Ratings:
             return self.counts
         return self.histories.pairs.counts, self.histories.pairs.column_counts
 
+    @property
+    def density(self) -> float:
+        """The share of the pairs that have an event, among the users and items that have any."""
+        users, items = self.activity
+        return int(users.sum()) / int(users.count_nonzero()) / int(items.count_nonzero())
+
     @cached_property
     def repeats(self) -> bool:
         """Whether lists may hold the items that a user has had."""

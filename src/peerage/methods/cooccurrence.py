@@ -34,10 +34,14 @@ def normalized_graph(pattern: SparseRows) -> SparseRows:
     return pattern.scaled(inverse_root(pattern.counts), inverse_root(pattern.column_counts))
 
 
-def cooccurrence_table(pattern: SparseRows, k: int, runtime: Runtime) -> Best:
-    """The k largest entries in each row of P, beside its diagonal. U x I -> (I, k)."""
-    half = pattern.scaled(inverse_root(pattern.counts, 0.25), inverse_root(pattern.column_counts))
-    return best_neighbors(half.transposed(), RightOperand(half), k, runtime)
+def cooccurrence_table(pattern: SparseRows, targets: SparseRows, k: int, runtime: Runtime) -> Best:
+    """The k largest entries in each row of P, beside its diagonal. U x I each -> (I, k).
+
+    `targets` is the right-hand X: the pattern itself, or a sample of it.
+    """
+    weights = inverse_root(pattern.counts, 0.25), inverse_root(pattern.column_counts)
+    left, right = pattern.scaled(*weights).transposed(), RightOperand(targets.scaled(*weights))
+    return best_neighbors(left, right, k, runtime)
 
 
 class Cooccurrence(Method):
@@ -48,7 +52,8 @@ class Cooccurrence(Method):
     k: PositiveInt = 100
 
     def fit(self, train: Ratings, runtime: Runtime) -> TableState:
-        best = cooccurrence_table(train.histories.pattern, min(self.k, train.n_items), runtime)
+        pattern = train.histories.pattern
+        best = cooccurrence_table(pattern, pattern, min(self.k, train.n_items), runtime)
         return {"columns": best.columns, "values": best.values}
 
     def item_ranker(self, train: Ratings, state: TableState, runtime: Runtime) -> TableRanker:

@@ -51,11 +51,8 @@ class EASE(Method):
         counts = train.activity[1].float()
         size = max(1, min(self.exact_items, affordable_items(runtime), int(counts.count_nonzero())))
         head = top_k(counts[None], size)[0].sort().values
-        return {
-            "ridge": ridge,
-            "head": head,
-            "inverse": gram_inverse(train.histories.pattern, head, ridge, runtime),
-        }
+        inverse = ridge_inverse(gram_matrix(train.histories.pattern, head, runtime), ridge)
+        return {"ridge": ridge, "head": head, "inverse": inverse}
 
     def item_ranker(self, train: Ratings, state: EASEState, runtime: Runtime) -> "EASERanker":
         return EASERanker(train, state, runtime)
@@ -63,21 +60,24 @@ class EASE(Method):
 
 def usual_ridge(train: Ratings) -> float:
     """The square root of the number of pairs, and less on sparse data."""
-    pairs = len(train.histories.repeats)
-    density = pairs / math.prod(int(counts.count_nonzero()) for counts in train.activity)
-    return math.sqrt(pairs * min(1, density / DENSE))
+    return math.sqrt(len(train.histories.repeats) * min(1, train.density / DENSE))
 
 
 def affordable_items(runtime: Runtime) -> int:
     return math.isqrt(int(runtime.budget / (MATRICES_ALIVE * FLOAT)))
 
 
-def gram_inverse(pattern: SparseRows, head: Tensor, ridge: float, runtime: Runtime) -> Tensor:
-    """P among some items. U x I, (H,) -> (H, H)."""
-    raters, size = pattern.transposed().take(head), len(head)
-    gram = pattern.values.new_empty(size, size)
-    for tile in torch.arange(size, device=head.device).split(_tile_size(pattern, runtime)):
+def gram_matrix(matrix: SparseRows, head: Tensor, runtime: Runtime) -> Tensor:
+    """X'X among some items. U x I, (H,) -> (H, H)."""
+    raters, size = matrix.transposed().take(head), len(head)
+    gram = matrix.values.new_empty(size, size)
+    for tile in torch.arange(size, device=head.device).split(_tile_size(matrix, runtime)):
         gram[tile] = raters.times(raters.take(tile).dense_columns()).T
+    return gram
+
+
+def ridge_inverse(gram: Tensor, ridge: Tensor | float) -> Tensor:
+    """P, for one ridge or one for each item. Overwrites the diagonal of `gram`. (H, H)."""
     gram.diagonal().add_(ridge)
     # The inverse is symmetric, and its transpose is already stored row by row.
     return torch.cholesky_inverse(torch.linalg.cholesky(gram)).T.contiguous()
@@ -104,9 +104,11 @@ class EASERanker:
             self._head_rows = self._by_item.take(self._head)
 
     def rank(self, queries: Queries, k: int, allowed: ItemFilter) -> RankedItems:
-        return rank_by_scores(
-            self._positive_scores, queries.events.pattern, k, allowed, self._runtime
-        )
+        def score(rows: slice) -> Tensor:
+            history = queries.events.pattern.between(rows.start, rows.stop)
+            return positive_scores(self.scores(history), history.counts, self._popularity)
+
+        return rank_by_scores(score, len(queries.users), k, allowed, self._runtime)
 
     def contributions(self, queries: Queries, item: Tensor) -> Tensor:
         history = queries.events.pattern
@@ -130,6 +132,3 @@ class EASERanker:
             weights[self._head] = solved[block].T
             scores[block] = self._by_item.times(self._by_user.times(weights)).T
         return scores.index_copy_(1, self._head, own - solved / self._diagonal)
-
-    def _positive_scores(self, history: SparseRows) -> Tensor:
-        return positive_scores(self.scores(history), history, self._popularity)

@@ -6,7 +6,7 @@ their summed weight; for any other pair p = 0 and c = 1.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, TypedDict
+from typing import ClassVar, Literal, TypedDict
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -21,11 +21,22 @@ from peerage.methods.base import Grid, Method
 from peerage.methods.popular import popularity
 from peerage.methods.ranking import ItemFilter, RankedItems, positive_scores, rank_by_scores
 
-START_STD = 0.1
+START_STD, CONFIDENCE_IF_DENSE = 0.1, 0.5
 
 
 class IALSState(TypedDict):
     items: Tensor  # (I, D)
+    confidence: float
+
+
+def usual_confidence(train: Ratings) -> float:
+    """The sparser the events are, the more each must weigh against the empty pairs."""
+    return max(1, CONFIDENCE_IF_DENSE / train.density**0.5)
+
+
+def extra_confidence(histories: Histories, confidence: float) -> SparseRows:
+    """c - 1 for each pair."""
+    return histories.pairs.with_values(confidence * (1 + histories.amounts).log2().clamp_min(1e-6))
 
 
 def whitening(factors: Tensor, regularization: float) -> Tensor:
@@ -59,17 +70,21 @@ def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
 
 
 class IALS(Method):
-    """Matrix factorisation for implicit feedback, with confidence from the weights."""
+    """Matrix factorisation for implicit feedback, with confidence from the weights.
 
-    usual_grid: ClassVar[Grid] = {"confidence": [1, 4, 16], "regularization": [3, 30]}
+    For `confidence="auto"`, see `usual_confidence`.
+    """
+
+    usual_grid: ClassVar[Grid] = {"confidence": ["auto", 1, 4, 16, 64], "regularization": [3, 30]}
 
     factors: PositiveInt = 64
-    confidence: PositiveFloat = 4.0
+    confidence: PositiveFloat | Literal["auto"] = "auto"
     regularization: PositiveFloat = 30.0
-    sweeps: PositiveInt = 8
+    sweeps: PositiveInt = 6
 
     def fit(self, train: Ratings, runtime: Runtime) -> IALSState:
-        by_user = self.extra_confidence(train.histories)
+        confidence = usual_confidence(train) if self.confidence == "auto" else self.confidence
+        by_user = extra_confidence(train.histories, confidence)
         by_item, used = by_user.transposed(), (train.activity[1] > 0).nonzero().squeeze(1)
         generator = torch.Generator().manual_seed(runtime.seed)
         start = torch.randn(len(used), self.factors, generator=generator, device="cpu")
@@ -78,40 +93,37 @@ class IALS(Method):
         for side in progress([by_user, by_item] * self.sweeps, "fitting factors"):
             basis = whitening(factors, self.regularization)
             factors = solve_rows(side, factors @ basis, runtime) @ basis.T
-        return {"items": factors}
-
-    def extra_confidence(self, histories: Histories) -> SparseRows:
-        """c - 1 for each pair."""
-        return histories.pairs.with_values(
-            self.confidence * (1 + histories.amounts).log2().clamp_min(1e-6)
-        )
+        return {"items": factors, "confidence": confidence}
 
     def item_ranker(self, train: Ratings, state: IALSState, runtime: Runtime) -> "IALSRanker":
         items = state["items"] @ whitening(state["items"], self.regularization)
-        return IALSRanker(self, items, popularity(train), runtime)
+        return IALSRanker(state["confidence"], items, popularity(train), runtime)
 
 
 @dataclass(frozen=True)
 class IALSRanker:
     """A query's factors are solved from its history, as a training user's were."""
 
-    method: IALS
+    confidence: float
     items: Tensor  # (I, D), whitened
     popularity: Tensor
     runtime: Runtime
 
     def rank(self, queries: Queries, k: int, allowed: ItemFilter) -> RankedItems:
-        history = self.method.extra_confidence(queries.events)
-        return rank_by_scores(self._scores, history, k, allowed, self.runtime)
+        history = extra_confidence(queries.events, self.confidence)
+        users = solve_rows(history, self.items, self.runtime)
+
+        def score(rows: slice) -> Tensor:
+            return positive_scores(
+                users[rows] @ self.items.T, history.counts[rows], self.popularity
+            )
+
+        return rank_by_scores(score, len(users), k, allowed, self.runtime)
 
     def contributions(self, queries: Queries, item: Tensor) -> Tensor:
         """The score is a sum over the user's items, as in section 5 of the paper."""
-        extra = self.method.extra_confidence(queries.events)
+        extra = extra_confidence(queries.events, self.confidence)
         own = self.items[extra.columns]
         system = own.T @ (extra.values[:, None] * own)
         system.diagonal().add_(1)
         return (1 + extra.values) * (own @ torch.linalg.solve(system, self.items[item][0]))
-
-    def _scores(self, history: SparseRows) -> Tensor:
-        scores = solve_rows(history, self.items, self.runtime) @ self.items.T
-        return positive_scores(scores, history, self.popularity)

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from peerage.core.products import Best, RightOperand, best_of_product
 from peerage.core.runtime import Runtime
-from peerage.core.sparse import SparseRows, run_positions
+from peerage.core.sparse import SparseRows
 from peerage.data.queries import Queries
-from peerage.methods.ranking import LEAST_SCORE, ItemFilter, RankedItems
+from peerage.methods.popular import PopularRanker
+from peerage.methods.ranking import ItemFilter, RankedItems
 
 # Times its popularity, the score of an item that the history says nothing of.
 FILLER = 1e-9
@@ -33,8 +34,7 @@ class TableRanker:
 
     def __init__(self, table: SparseRows, popularity: Tensor, runtime: Runtime) -> None:
         self._table, self._runtime, count = table, runtime, table.n_columns
-        self._filler = FILLER * popularity + LEAST_SCORE * FILLER
-        self._by_popularity = popularity.argsort(descending=True, stable=True)
+        self._popular = PopularRanker(popularity)
         # With an identity below the table, one product also adds to or strikes out any item.
         items = torch.arange(count, device=popularity.device)
         identity = (items + count, items, torch.ones_like(popularity))
@@ -59,7 +59,8 @@ class TableRanker:
         items, scores = self._product(history, direct, k, allowed)
         if len(short := (items[:, -1] < 0).nonzero().squeeze(1)):
             allowed, direct = allowed.take(short), [each.take(short) for each in direct]
-            direct.append(self._fillers(len(short), k, allowed))
+            fillers = self._popular.candidates(len(short), k, allowed)
+            direct.append(fillers.with_values(FILLER * fillers.values))
             items[short], scores[short] = self._product(history.take(short), direct, k, allowed)
         return RankedItems(items, scores.masked_fill_(items < 0, -torch.inf))
 
@@ -73,20 +74,3 @@ class TableRanker:
         parts = [history, *(replace(each, columns=each.columns + count) for each in direct)]
         left = replace(SparseRows.of_entries(parts), n_columns=2 * count)
         return best_of_product(left, self._operand, k, self._runtime, screen)
-
-    def _fillers(self, count: int, k: int, allowed: ItemFilter) -> SparseRows:
-        """Enough popular items to leave each query k that are allowed."""
-        if (included := allowed.included) is not None:
-            return included.with_values(self._filler[included.columns])
-        needed = self._by_popularity.new_full([count], k)
-        needed += sum(each.counts for each in allowed.excluded)
-        most = length = int(needed.max())
-        while True:
-            items = self._by_popularity[:length]
-            items = items[allowed.offered[items]]
-            if len(items) >= most or length >= len(self._by_popularity):
-                break
-            length *= 8
-        places, rows = run_positions(torch.zeros_like(needed), needed.clamp_max(len(items)))
-        columns = items[places]
-        return SparseRows(rows, columns, self._filler[columns], count, len(self._filler))

@@ -16,6 +16,8 @@ from peerage.core.sparse import SparseRows
 from peerage.data.catalog import phrases
 
 LONG_TEXT = 100
+# Two titles often share a rare word by chance, which should not outweigh a genre or a brand.
+TITLE_WEIGHT = 0.35
 # A token leads to at most this many items, the most popular, so that a genre costs no I x I.
 ITEMS_PER_TOKEN = 500
 
@@ -48,7 +50,7 @@ class TfIdf:
         self._device, self._tokenize = device, tokenize
         bags = self._bags(table)
         counts = Counter(token for bag in bags for token in bag)
-        shared = sorted(token for token in counts if counts[token] > 1)
+        self.tokens = shared = sorted(token for token in counts if counts[token] > 1)
         self._columns = {token: column for column, token in enumerate(shared)}
         self._idf = (1 + len(bags) / torch.tensor([counts[t] for t in shared], device=device)).log()
         self.matrix = self._weighted(bags)
@@ -77,8 +79,10 @@ def descriptions(table: pd.DataFrame | None, device: str) -> SparseRows | None:
     tf_idf = TfIdf(table[described], device, tokens_and_word_pairs)
     if len((own := tf_idf.matrix).values) == 0:
         return None
+    in_title = own.values.new_tensor([token.startswith(("title:", "name:")) for token in tf_idf.tokens])
+    own = own.with_values(own.values * TITLE_WEIGHT ** in_title[own.columns])
     # A token that no other item has still makes its own item less like the others.
-    unshared = (tf_idf.sizes - own.counts) * math.log(1 + own.n_rows) ** 2
+    unshared = (tf_idf.sizes - own.counts) * (TITLE_WEIGHT * math.log(1 + own.n_rows)) ** 2
     lengths = (own.with_values(own.values.square()).sums + unshared).sqrt()
     items = torch.from_numpy(described).to(device).nonzero().squeeze(1)
     values = own.values / own.per_entry(lengths)

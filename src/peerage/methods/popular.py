@@ -1,20 +1,21 @@
 """`popular`: the same list for everyone, less what they have had."""
 
-from dataclasses import dataclass
-from typing import Literal, Self, TypedDict
+from typing import Literal, TypedDict
 
+import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
+from peerage.core.products import Best
 from peerage.core.runtime import Runtime
-from peerage.core.sparse import SparseRows
-from peerage.core.topk import top_k
+from peerage.core.sparse import SparseRows, run_positions
+from peerage.core.topk import best_entries, top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.splits import validation_parts
 from peerage.data.times import DAY
 from peerage.methods.base import Method
-from peerage.methods.ranking import LEAST_SCORE, ItemFilter, RankedItems, rank_by_scores
+from peerage.methods.ranking import LEAST_SCORE, ItemFilter, RankedItems
 
 HALF_LIVES_DAYS = (365.0, 90.0, 30.0, 7.0, 1.0)
 VALIDATION, ITEMS_VALIDATED = 0.1, 50
@@ -37,20 +38,38 @@ def popularity(train: Ratings, half_life_days: float | None = None) -> Tensor:
     return by_pair.transposed().sums / users.count_nonzero()
 
 
-@dataclass(frozen=True)
 class PopularRanker:
-    shares: Tensor  # (I,)
-    runtime: Runtime
+    """The work follows the list and the history, not the catalogue."""
 
-    @classmethod
-    def of(cls, train: Ratings, half_life_days: float | None, runtime: Runtime) -> Self:
-        return cls(popularity(train, half_life_days) + LEAST_SCORE, runtime)
+    def __init__(self, shares: Tensor) -> None:
+        self._scores = shares + LEAST_SCORE
+        self._order = shares.argsort(descending=True, stable=True)
 
     def rank(self, queries: Queries, k: int, allowed: ItemFilter) -> RankedItems:
-        return rank_by_scores(self._scores, queries.events.pattern, k, allowed, self.runtime)
+        found = self.candidates(len(queries.users), k, allowed)
+        cells = found.rows * found.n_columns + found.columns
+        kept = allowed.offered[found.columns]
+        for each in allowed.excluded:
+            kept &= ~torch.isin(cells, each.rows * each.n_columns + each.columns)
+        best = Best(cells.new_full((found.n_rows, k), -1), found.values.new_zeros(found.n_rows, k))
+        best_entries(found.with_values(found.values * kept), *best)
+        return RankedItems(best.columns, best.values.masked_fill_(best.columns < 0, -torch.inf))
 
-    def _scores(self, history: SparseRows) -> Tensor:
-        return self.shares.expand(history.n_rows, -1)
+    def candidates(self, count: int, k: int, allowed: ItemFilter) -> SparseRows:
+        """The scores of enough items to leave each of `count` queries k that are allowed."""
+        if (included := allowed.included) is not None:
+            return included.with_values(self._scores[included.columns])
+        needed = self._order.new_full([count], k) + sum(each.counts for each in allowed.excluded)
+        most = length = int(needed.max())
+        while True:
+            items = self._order[:length]
+            items = items[allowed.offered[items]]
+            if len(items) >= most or length >= len(self._order):
+                break
+            length *= 8
+        places, rows = run_positions(torch.zeros_like(needed), needed.clamp_max(len(items)))
+        columns = items[places]
+        return SparseRows(rows, columns, self._scores[columns], count, len(self._scores))
 
 
 class Popular(Method):
@@ -78,4 +97,4 @@ class Popular(Method):
         return {"half_life_days": best if found(best) > LEAST_GAIN * found(None) else None}
 
     def item_ranker(self, train: Ratings, state: PopularState, runtime: Runtime) -> PopularRanker:
-        return PopularRanker.of(train, state["half_life_days"], runtime)
+        return PopularRanker(popularity(train, state["half_life_days"]))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import Runtime
+from peerage.core.runtime import Runtime, spans
 from peerage.core.sparse import SparseRows
 from peerage.core.topk import padded_width, top_k
 from peerage.data.queries import Queries
@@ -38,15 +38,14 @@ class ItemFilter(NamedTuple):
         cells = entries.rows * width + entries.columns
         return allowed & torch.isin(cells, own.rows * width + own.columns)
 
-    def mask(self, count: int) -> Tensor:
-        """True where an item may be listed. -> (B, I)."""
-        if self.included is None:
-            allowed = self.offered.repeat(count, 1)
-        else:
-            allowed = self.included.dense(False) & self.offered
+    def strike_out(self, scores: Tensor, rows: slice) -> None:
+        """Set to -inf what some of the queries exclude, or do not include. (b, I or wider)."""
+        if self.included is not None:
+            own = self.included.between(rows.start, rows.stop)
+            scores.masked_fill_(~own.dense(False, scores.size(1)), -torch.inf)
         for each in self.excluded:
-            allowed[each.rows, each.columns] = False
-        return allowed
+            own = each.between(rows.start, rows.stop)
+            scores[own.rows, own.columns] = -torch.inf
 
 
 class RankedItems(NamedTuple):
@@ -77,29 +76,24 @@ class RanksNewItems(Protocol):
         ...
 
 
-def positive_scores(scores: Tensor, history: SparseRows, popularity: Tensor) -> Tensor:
-    """An empty history scores by popularity alone. Overwrites `scores` (B, I)."""
-    weights = torch.where(history.counts[:, None] > 0, POPULARITY_WEIGHT, 1)
+def positive_scores(scores: Tensor, lengths: Tensor, popularity: Tensor) -> Tensor:
+    """A history of length 0 scores by popularity alone. Overwrites `scores`. (B, I), (B,), (I,)."""
+    weights = torch.where(lengths[:, None] > 0, POPULARITY_WEIGHT, 1)
     return scores.relu_().addcmul_(weights, popularity + LEAST_SCORE / POPULARITY_WEIGHT)
 
 
 def rank_by_scores(
-    score: Callable[[SparseRows], Tensor],
-    history: SparseRows,
-    k: int,
-    allowed: ItemFilter,
-    runtime: Runtime,
+    score: Callable[[slice], Tensor], count: int, k: int, allowed: ItemFilter, runtime: Runtime
 ) -> RankedItems:
-    """`score` maps b of the histories to (b, I). It gets as many at a time as the budget allows."""
-    parts = []
-    n_items, width = history.n_columns, padded_width(history.n_columns)
+    """`score` maps a run of b of the `count` queries to (b, I). The budget decides b."""
+    parts, n_items = [], len(allowed.offered)
+    blocked, width = torch.where(allowed.offered, 0, -torch.inf), padded_width(n_items)
     size = runtime.block_size(BYTES_PER_SCORE * width, cache_mb=64)
-    for rows in torch.arange(history.n_rows, device=history.rows.device).split(size):
-        whole = len(rows) == history.n_rows
-        mask = (allowed if whole else allowed.take(rows)).mask(len(rows))
-        scores = history.values.new_full((len(rows), width), -torch.inf)
-        found = score(history if whole else history.take(rows))
-        torch.where(mask, found, scores[:, :n_items], out=scores[:, :n_items])
+    buffer = blocked.new_full((min(size, count), width), -torch.inf)
+    for rows in spans(count, size):
+        scores = buffer[: rows.stop - rows.start]
+        torch.add(score(rows).expand(len(scores), -1), blocked, out=scores[:, :n_items])
+        allowed.strike_out(scores, rows)
         items = top_k(scores, k, in_order=True)
         best = scores.gather(1, items)
         parts.append((items.masked_fill_(best == -torch.inf, -1), best))

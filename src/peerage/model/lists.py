@@ -9,7 +9,7 @@ from torch import Tensor
 from peerage.core.runtime import progress
 from peerage.core.sparse import SparseRows
 from peerage.core.topk import top_k
-from peerage.methods.popular import PopularRanker
+from peerage.methods.popular import PopularRanker, popularity
 from peerage.methods.ranking import ItemFilter, RankedItems, Ranker, RanksNewItems
 from peerage.model.diversity import diverse_places, page_ends, pool_size
 from peerage.model.fitted import Fitted, Source
@@ -100,7 +100,7 @@ def ranked_lists(fitted: Fitted, ranker: Ranker, request: ListRequest) -> Lists:
 
 def _by_rating(fitted: Fitted, request: ListRequest) -> Lists:
     """Every allowed item is a candidate, and the more popular wins a tie."""
-    ranker, parts = PopularRanker.of(fitted.train, None, fitted.runtime), []
+    ranker, parts = PopularRanker(popularity(fitted.train)), []
     for users, (items, _) in _candidates(fitted, ranker, request, fitted.train.n_items):
         predictions, sources = _predict(fitted, users, items)
         best = top_k(predictions.masked_fill(items < 0, -torch.inf), request.n, in_order=True)

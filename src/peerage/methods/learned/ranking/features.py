@@ -71,12 +71,21 @@ class Features:
         others = list(embedding(items, self._statistics).unbind(2))
         users = [pairs.counts.float().log1p(), history.kept.events.counts.float().log1p()]
         users += pairs.with_values(history.shares("all")).times(self._statistics)[:, :3].unbind(1)
+        users.append(self.sums.typical_highest(pairs))
+        if "recency" in self._signals:
+            steps = history.kept.steps.float()
+            users.append(
+                torch.segment_reduce(
+                    steps, "max", lengths=history.kept.events.counts, unsafe=True, initial=0
+                ).log1p()
+            )
+        if "ease" in self._signals and "rating" in self._signals:
+            signals["ease disliked"] = self.sums.of_disliked(history, items)
         if self._users is not None:
             shares = self._users(pairs, queries.users, slots)
             signals |= {f"users {power}": each for power, each in zip(POWERS, shares, strict=True)}
         if "spectrum" in self._signals:
-            products, cosines = self._spectrum(history, items)
-            signals, others = signals | products, others + cosines
+            others += self._spectrum(history, items)
         if "metadata" in self._state:
             vectors = self._state["metadata"]
             tastes = [
@@ -100,10 +109,8 @@ class Features:
         candidates = torch.cat([both, torch.stack(others, dim=1)], dim=1)
         return Inputs(candidates, torch.stack(users, dim=1), offsets, list(signals))
 
-    def _spectrum(
-        self, history: WeightedHistories, items: Tensor
-    ) -> tuple[dict[str, Tensor], list[Tensor]]:
-        """The history through low-pass filters of the graph, as products and as cosines."""
+    def _spectrum(self, history: WeightedHistories, items: Tensor) -> tuple[Tensor, ...]:
+        """Each candidate's cosine with the history, under several low-pass filters of the graph."""
         values, vectors = self._state["eigenvalues"], self._state["eigenvectors"]
         weightings = [name for name in history.weights if name in SPECTRUM_WEIGHTINGS]
         tastes = {name: history.weighted(name, self._damping).times(vectors) for name in weightings}
@@ -112,11 +119,7 @@ class Features:
         tastes["undamped"] = history.weighted("all").times(vectors)
         tastes["directions"] = history.weighted("all", 1 / self._lengths).times(vectors)
         products = _products(list(tastes.values()), vectors, items)
-        signals = (products / (10 * self._damping[items])[:, None]).unbind(1)
-        cosines = (products / self._lengths[items][:, None]).unbind(1)
-        return {f"spectrum {name}": each for name, each in zip(tastes, signals, strict=True)}, list(
-            cosines
-        )
+        return (products / self._lengths[items][:, None]).unbind(1)
 
     def _around_own_time(
         self, trend: Trend, history: WeightedHistories, latest: Tensor, items: Tensor

@@ -52,8 +52,8 @@ class LearnedRanker:
             logits[rows] = torch.where(inputs.users[:, :1] > 0, self._logits(inputs), by_popularity)
 
         self._candidates.for_blocks(queries, self._matches[first], score)
-        logits = (logits + self._discounts[first]).clamp(2 * LEAST_LOGIT, -LEAST_LOGIT)
-        scores = logits.exp().masked_fill_(first < 0, -torch.inf)
+        logits = (logits + self._discounts[first]).clamp_min(2 * LEAST_LOGIT)
+        scores = logits.sigmoid().masked_fill_(first < 0, -torch.inf)
         best = top_k(scores, k, in_order=True)
         first, scores = first.gather(1, best), scores.gather(1, best)
         if k <= CANDIDATES:

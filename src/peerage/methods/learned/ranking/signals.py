@@ -8,7 +8,6 @@ from peerage.data.splits import validates_by_time
 
 Signal = Literal[
     "walk",  # three steps of a random walk, beside the co-occurrence that is always there
-    "two_steps",  # the neighbours of neighbours
     "users",  # the items of the most similar users
     "spectrum",  # the graph's leading eigenvectors
     "ease",
@@ -42,15 +41,15 @@ TERMS = [
         "cooccurrence_squared": "all",
         "cooccurrence_count": "all",
         "walk": "all slow amount",
-        "two_steps": "all fast",
         "next": "last fast",
         "after": "all last fast slow",
         "before": "all fast",
         "together": "all slow",
         "metadata": "all last fast",
-        "ease": "all liked residual slow amount",
+        "ease": "all liked residual",
+        "ease_damped": "all liked residual slow amount",
         "ease_liked": "liked residual",
-        "itself": "all last fast slow count amount weeks months",
+        "itself": "all last fast slow count amount weeks months frequency",
     }.items()
     for weighting in weightings.split()
 ]
@@ -65,7 +64,6 @@ def usable_signals(train: Ratings) -> list[Signal]:
     timed = own.times is not None and bool(own.steps.any())
     dense = bool(counts.topk(ease_size(train)).values.sum() >= EASE_LEAST_SHARE * counts.sum())
     usable = {
-        "two_steps": not dense,
         "users": not dense,
         "ease": dense,
         "sequence": timed,

@@ -14,6 +14,7 @@ from peerage.methods.learned.ranking.tables import TablesState
 from peerage.methods.learned.ranking.weighting import WeightedHistories
 
 TINY = 1e-20
+SHORT_HISTORY = 20
 # The tables that tell how like a disliked item a candidate is.
 LIKENESS_TABLES = ("cooccurrence", "metadata")
 
@@ -77,6 +78,24 @@ class HistorySums:
                 )
                 sums[term] = scores.gather(1, self._head_places[items]) * self._in_head[items]
         return sums
+
+    def typical_highest(self, pairs: SparseRows) -> Tensor:
+        """How close the best neighbours of each history's items are, which the sums hide. (B,)."""
+        highest = self._tables["cooccurrence"].values[:, 0][pairs.columns]
+        return (pairs.with_values(highest).means + 1e-3).log()
+
+    def of_disliked(self, history: WeightedHistories, items: Tensor) -> Tensor:
+        """What EASE makes of the disliked items, which also tell what a user looks at. -> (B, C).
+
+        They count for little in a short history, where a few of them could outweigh the rest.
+        """
+        own, kept = history.disliked, history.pairs.counts[:, None]
+        values = self._in_head[own.columns]
+        scores = replace(own, columns=self._head_places[own.columns], values=values).times(
+            self._ease["ease_damped"]
+        )
+        scores = scores.gather(1, self._head_places[items]) * self._in_head[items]
+        return scores * 10 * kept / (kept + own.counts[:, None] + SHORT_HISTORY).square()
 
     def likeness(self, pairs: SparseRows, slots: Slots) -> Tensor:
         """How like some items each candidate is, with 1 for an item's best neighbour. -> (B, C)."""

@@ -14,7 +14,7 @@ from peerage.core.sparse import SparseRows
 from peerage.core.topk import top_k
 from peerage.data.ratings import Ratings
 from peerage.methods.cooccurrence import cooccurrence_table, inverse_root, normalized_graph
-from peerage.methods.ease import gram_inverse
+from peerage.methods.ease import gram_matrix, ridge_inverse
 from peerage.methods.item_tables import best_neighbors
 from peerage.methods.learned.ranking.new_items import NewItemsState
 from peerage.methods.learned.ranking.rating import RatingState, fit_rating
@@ -22,9 +22,12 @@ from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
 from peerage.methods.learned.ranking.signals import Signal
 from peerage.methods.metadata import described_alike
 
-NEIGHBORS, TWO_STEP_NEIGHBORS = 100, 40
-EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 2, 64
+NEIGHBORS, LONGEST = 100, 150
+EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 1, 64
 WALK_SOURCE_DAMPING, WALK_TARGET_DAMPING = 0.8, 0.2
+# The power of 1 / length that a user counts with; and the ridge, as a share of the square root of
+# the number of pairs plus a share of the item's count (Steck, 2020).
+PLAIN_EASE, DAMPED_EASE, LIKED_EASE = (0, 0.3, 0), (0.5, 0.4, 0.7), (0, 1, 0)
 # What each table counts in the one that finds candidates.
 CANDIDATE_SHARES = {"walk": 1.5, "cooccurrence": 0.5, "after": 1, "before": 0.5, "metadata": 0.3}
 
@@ -66,10 +69,13 @@ def fit_tables(
         )
     if "ease" in signals:
         state["head"] = items = top_k(train.activity[1].float()[None], head)[0].sort().values
-        state["ease"] = {"ease": _ease(pattern, items, runtime)}
+        state["ease"] = {
+            "ease": _ease(pattern, items, *PLAIN_EASE, runtime),
+            "ease_damped": _ease(pattern, items, *DAMPED_EASE, runtime),
+        }
         if "rating" in signals:
             liked = pattern.where(~(pairs.values < train.relevant))
-            state["ease"]["ease_liked"] = _ease(liked, items, runtime)
+            state["ease"]["ease_liked"] = _ease(liked, items, *LIKED_EASE, runtime)
     if "rating" in signals:
         state["rating"] = fit_rating(train, runtime)
     return state
@@ -80,15 +86,12 @@ def _neighbors(
 ) -> dict[str, Best]:
     pattern, (users, items) = train.histories.pattern, train.activity
     k = min(NEIGHBORS, int(items.count_nonzero()))
-    tables = {"cooccurrence": cooccurrence_table(pattern, k, runtime)}
+    targets = _sample(pattern, runtime.seed)
+    tables = {"cooccurrence": cooccurrence_table(pattern, targets, k, runtime)}
     if "walk" in signals:
         out = pattern.scaled(inverse_root(users, 1), inverse_root(items, WALK_SOURCE_DAMPING))
-        back = pattern.scaled(inverse_root(users, 0), inverse_root(items, WALK_TARGET_DAMPING))
+        back = targets.scaled(inverse_root(users, 0), inverse_root(items, WALK_TARGET_DAMPING))
         tables["walk"] = best_neighbors(out.transposed(), RightOperand(back), k, runtime)
-    if "two_steps" in signals:
-        near = Best(*(part[:, :TWO_STEP_NEIGHBORS] for part in tables["cooccurrence"]))
-        step = near.as_rows(train.n_items)
-        tables["two_steps"] = best_neighbors(step, RightOperand(step), k, runtime)
     if "sequence" in signals:
         baskets = Baskets(train.histories)
         needs = {"next": "recency", "together": "baskets"}
@@ -102,6 +105,15 @@ def _neighbors(
         table.columns.fill_(-1)[known] = alike.columns.int()
         table.values[known] = alike.values.square()
     return tables
+
+
+def _sample(pattern: SparseRows, seed: int) -> SparseRows:
+    """About `LONGEST` entries of each longer row, so that the tables' cost is linear in events."""
+    draws = torch.rand(
+        len(pattern.rows), generator=torch.Generator().manual_seed(seed), device="cpu"
+    )
+    shares = pattern.per_entry(LONGEST / pattern.counts.clamp_min(LONGEST))
+    return pattern.where(draws.to(shares.device) < shares)
 
 
 def _merged(tables: Mapping[str, Best], n_items: int, runtime: Runtime) -> Best:
@@ -124,8 +136,15 @@ def _mean_row_sum(table: Best) -> Tensor:
     return sums[sums > 0].double().mean().nan_to_num(1).float()
 
 
-def _ease(pattern: SparseRows, head: Tensor, runtime: Runtime) -> Tensor:
-    inverse = gram_inverse(pattern, head, max(len(pattern.rows), 1) ** 0.5, runtime)
+def _ease(
+    pattern: SparseRows, head: Tensor, power: float, shared: float, own: float, runtime: Runtime
+) -> Tensor:
+    pairs, lengths = max(len(pattern.rows), 1), pattern.counts
+    weights = inverse_root(lengths, power / 2) * (pairs / lengths.count_nonzero().clamp_min(1)) ** (
+        power / 2
+    )
+    gram = gram_matrix(pattern.with_values(pattern.per_entry(weights)), head, runtime)
+    inverse = ridge_inverse(gram, shared * pairs**0.5 + own * gram.diagonal())
     weights = inverse.div_(-inverse.diagonal())
     weights.diagonal().zero_()
     return weights

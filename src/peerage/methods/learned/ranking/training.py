@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from peerage.core.runtime import Runtime, evenly_spaced, progress
+from peerage.core.topk import top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.splits import random_mask, validates_by_time, validation_parts
@@ -30,13 +31,18 @@ from peerage.training.network import (
     weights_of,
 )
 
-HELD_OUT = 0.1
-WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 9000, 16_000, 100
+# The less is held out, the more the signals are like the final ones, most of all by time.
+HELD_OUT, HELD_OUT_BY_TIME = 0.1, 0.05
+# An example has its hits, its first candidates, and a sample of the others.
+FIRST_KEPT, KEPT = 24, 64
+WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 10_000, 18_000, 100
 # Small data is cut several times, within this many events in all.
-MOST_CUTS, MOST_CUTS_BY_TIME, EVENTS_IN_ALL_CUTS = 6, 4, 2_000_000
-BYTES_PER_EXAMPLE = 2 * 120 * CANDIDATES
+MOST_CUTS, EVENTS_IN_ALL_CUTS = 8, 3_000_000
+BYTES_PER_EXAMPLE = 2 * 120 * KEPT
 VALIDATING_EVERY = 8
-EPOCHS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 5, 64, 0.01, 0.3
+EPOCHS, BATCH_SIZE, LEARNING_RATE = 5, 64, 0.01
+# The weight decay is 1 for up to this many examples, and falls as there are more.
+DECAYED_EXAMPLES = 2000
 
 
 class RankerState(TypedDict):
@@ -93,13 +99,12 @@ def _held_out(
 ) -> Iterator[HeldOut]:
     """Each cut by time goes further back, and each random one is drawn anew."""
     by_time, rest = validates_by_time(train), train
-    cuts = min(
-        MOST_CUTS_BY_TIME if by_time else MOST_CUTS, max(1, EVENTS_IN_ALL_CUTS // train.n_events)
-    )
+    cuts = min(MOST_CUTS, max(1, EVENTS_IN_ALL_CUTS // train.n_events))
+    share = HELD_OUT_BY_TIME if by_time else HELD_OUT
     room = min(MOST_EXAMPLES, int(runtime.budget / 2 / BYTES_PER_EXAMPLE))
     found = 0
     for number in progress(range(cuts), "holding events out"):
-        inner, held = validation_parts(rest, HELD_OUT, runtime.seed + 20 + number, known_items=True)
+        inner, held = validation_parts(rest, share, runtime.seed + 20 + number, known_items=True)
         if (
             found >= min(WANTED_EXAMPLES, room)
             or inner.n_events == 0
@@ -141,10 +146,12 @@ def _examples(
     useful = useful[random_mask(len(useful), most, generator).to(users.device)]
     if len(useful) == 0:
         return None
-    users, items, blocks = users[useful], items[useful], {}
+    places, shares = _sampled_places(hits[useful], generator)
+    users, blocks = users[useful], {}
+    items, hits = items[useful].gather(1, places), hits[useful].gather(1, places)
 
     def keep(rows: slice, inputs: Inputs) -> None:
-        offsets = inputs.offsets.masked_fill(items[rows] < 0, NO_CANDIDATE)
+        offsets = (inputs.offsets - shares[rows].log()).masked_fill(items[rows] < 0, NO_CANDIDATE)
         blocks[rows.start] = inputs._replace(candidates=inputs.candidates.half(), offsets=offsets)
 
     candidates.for_blocks(everyone.take(users), items, keep)
@@ -152,8 +159,19 @@ def _examples(
         map(torch.cat, zip(*(blocks[start][:3] for start in sorted(blocks)), strict=True))
     )
     # A user with many held-out items counts for more, but not in proportion.
-    targets = hits[useful] / wanted.counts[users, None].sqrt()
+    targets = hits / wanted.counts[users, None].sqrt()
     return HeldOut(Examples(inputs, targets), users, blocks[0].names)
+
+
+def _sampled_places(hits: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Which candidates to keep, and the chance that each had of it. (N, C) -> (N, KEPT) each."""
+    first = torch.arange(hits.size(1), device=hits.device) < FIRST_KEPT
+    sure = first | hits
+    draws = torch.rand(hits.shape, generator=generator, device="cpu").to(hits.device)
+    places = top_k(draws + sure, KEPT)
+    count = sure.sum(dim=1, keepdim=True)
+    chance = (KEPT - count).clamp_min(1) / (hits.size(1) - count).clamp_min(1)
+    return places, torch.where(sure.gather(1, places), 1, chance)
 
 
 def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str) -> None:
@@ -181,7 +199,8 @@ def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str)
     network = initialized(lambda: RankingNetwork(*sizes), runtime)
     network.standardize_like(*sample.inputs[:2])
     batch_size = min(BATCH_SIZE, math.ceil(len(examples.targets) / 20))
-    config = TrainingConfig(EPOCHS, batch_size, LEARNING_RATE, WEIGHT_DECAY, loss=softmax_loss)
+    decay = min(1, DECAYED_EXAMPLES / len(examples.targets))
+    config = TrainingConfig(EPOCHS, batch_size, LEARNING_RATE, decay, loss=softmax_loss)
     state["training"] = loop.train_network(network, examples, validation, config, runtime, key)
     with torch.no_grad():
         blocks = zip(*(part.split(BATCH_SIZE) for part in validation.inputs), strict=True)

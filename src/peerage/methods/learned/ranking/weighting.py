@@ -46,6 +46,11 @@ class WeightedHistories(NamedTuple):
             weights["amount"] = kept.amounts.log1p()
         if "repeats" in signals:
             weights["count"] = kept.repeats.float()
+            # The share of the baskets that hold the item, since its first one.
+            earliest = torch.segment_reduce(
+                kept.steps.float(), "max", lengths=kept.repeats, unsafe=True
+            )
+            weights["frequency"] = weights["count"] / (1 + earliest)
         if "trend" in signals and kept.times is not None:
             latest = kept.times.new_full([pairs.n_rows], -torch.inf)
             latest.scatter_reduce_(0, kept.events.rows, kept.times, "amax")
