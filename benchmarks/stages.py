@@ -52,7 +52,10 @@ def time_steps(dataset: str, method: str, options: argparse.Namespace, folder: P
         if options.device != "cpu":
             torch.cuda.synchronize()
 
-    figures = {step: seconds(finished, step) for step in STEPS if step in options.steps}
+    steps = [
+        s for s in STEPS if s in options.steps and (s != "predict" or model.method.predicts_ratings)
+    ]
+    figures = {step: seconds(finished, step) for step in steps}
     if answers:
         figures["MAE"] = float((answers[0]["prediction"] - pairs["rating"]).abs().mean())
     return figures
@@ -63,7 +66,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--datasets", nargs="+", default=shapes.SMALL + shapes.LARGE, help=shapes.HELP
     )
-    usual = [name for name in METHODS if not name.startswith(("bert", "popular", "ease"))]
+    usual = [name for name in METHODS if not name.startswith("bert")]
     parser.add_argument(
         "--methods",
         nargs="+",

@@ -38,6 +38,19 @@ def random_profiles(seed, users=25, items=14, density=0.45, levels=(1, 2, 3, 4, 
     }
 
 
+def purchases(seed=0, users=150, items=60):
+    """Baskets from three departments, with quantities. People often buy the same again."""
+    random, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        weights = np.where(np.arange(items) % 3 == user % 3, 12.0, 1) / (5 + np.arange(items))
+        for day in random.choice(300, random.integers(2, 8), replace=False):
+            basket = random.choice(items, random.integers(1, 6), False, weights / weights.sum())
+            weights[basket] *= 2
+            date = pd.Timestamp("2024-01-01") + pd.Timedelta(days=day)
+            rows += [(user, item, random.integers(1, 9), date) for item in basket]
+    return pd.DataFrame(rows, columns=["user", "item", "quantity", "date"])
+
+
 def every_pair(profiles):
     items = sorted({item for profile in profiles.values() for item in profile})
     return tuple(zip(*[(user, item) for user in profiles for item in items], strict=True))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import peerage
-from benchmarks import product, stages
+from benchmarks import lists, product, stages
 from benchmarks.__main__ import main
 from peerage.core.runtime import Runtime
 from peerage.data.splits import Holdout
@@ -33,6 +33,13 @@ def test_everyone_is_scored_on_the_same_split(benchmark_demo, demo):
 def test_running_out_of_memory_is_reported(benchmark_demo):
     results = benchmark_demo("--methods", "--peers", "surprise", "--limit-gb", "0.01")
     assert "out of memory" in results["surprise"]["failure"]
+
+
+def test_lists_are_scored_as_a_run_scores_them(monkeypatch, capsys, demo):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    lists.main(["--datasets", "demo", "--methods", "cooccurrence,k=5"])
+    means = evaluate(peerage.Cooccurrence(k=5), Holdout().cut(demo)).means
+    assert capsys.readouterr().out.split()[-1] == f"{means['ndcg_at_10']:.4f}"
 
 
 def test_every_step_is_timed_on_a_shape(monkeypatch, capsys):

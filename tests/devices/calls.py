@@ -7,14 +7,32 @@ from peerage.data.datasets.demo import demo
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
 from peerage.methods.base import HasNeighborhoods
+from tests.samples import purchases
 
 RATINGS = demo(n_users=90, n_items=50)
 ((TRAIN, TEST),) = FOLDS = list(Holdout().cut(RATINGS))
+LOG = peerage.Ratings.from_frame(purchases())
 
 
 def fit_and_measure(model):
     means = evaluate(model, FOLDS, ranking=True, list_lengths=[5], audit=True).means
     return {name: value for name, value in means.items() if not name.endswith("seconds")}
+
+
+def answers_on_a_log(model):
+    model.fit(
+        peerage.with_items(LOG, pd.DataFrame({"item": range(70), "aisle": [*"abcdefg"] * 10}))
+    )
+    frames = {
+        "everyone": model.recommend(n=3),
+        "controls": model.recommend(1, 30, where={"aisle": [*"abc"]}, exclude=[1], offset=1),
+        "varied": model.recommend(profile=[1, 65], diversity=0.3),
+        "explain": model.explain(1, 2),
+        "similar": model.similar_items([1, 65], diversity=0.3),
+    }
+    return {name: len(frame) for name, frame in frames.items()} | {
+        "own department": (frames["everyone"].eval("user % 3 == item % 3")).mean()
+    }
 
 
 def every_answer(model):

@@ -18,7 +18,14 @@ from peerage.neighbors import comparison, dense_blocks, search
 from peerage.training import loop, network
 from peerage.training.module import Regressor
 from tests.devices import stand_in
-from tests.devices.calls import FOLDS, RATINGS, TRAIN, every_answer, fit_and_measure
+from tests.devices.calls import (
+    FOLDS,
+    RATINGS,
+    TRAIN,
+    answers_on_a_log,
+    every_answer,
+    fit_and_measure,
+)
 
 CARD = str(stand_in.CARD)
 SETTINGS, FOLDER = json.loads(sys.argv[1]), Path(sys.argv[2])
@@ -44,6 +51,7 @@ def whole_method(name):
     model.withhold(RATINGS)
     model.save(FOLDER / name)
     return {
+        "log": answers_on_a_log(model) if model.method.ranks_items else None,
         "metrics": metrics,
         "answers": every_answer(peerage.load(FOLDER / name, device=CARD, memory_gb=1)),
     }

@@ -15,7 +15,7 @@ from peerage.data.splits import Holdout
 from peerage.estimators import estimator_class
 from peerage.methods import METHODS
 from peerage.neighbors import comparison
-from tests.devices.calls import every_answer, fit_and_measure
+from tests.devices.calls import answers_on_a_log, every_answer, fit_and_measure
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,8 @@ def test_every_call_on_the_stand_in_gives_the_cpus_result(stand_in, folder, quic
     assert_same_answers(
         found["answers"], every_answer(peerage.load(folder / name, device="cpu")), 1e-4
     )
+    if model.method.ranks_items:
+        assert found["log"] == pytest.approx(answers_on_a_log(model), abs=0.03)
 
 
 def test_the_paths_for_other_shapes_run_on_the_stand_in(stand_in):
@@ -88,6 +90,8 @@ def test_every_call_on_cuda_repeats_itself_and_gives_the_cpus_result(
     assert_same_answers(
         *(every_answer(peerage.load(tmp_path / "model", device=d)) for d in ("cuda", "cpu")), 1e-4
     )
+    if models[0].method.ranks_items:
+        assert answers_on_a_log(models[0]) == pytest.approx(answers_on_a_log(models[2]), abs=0.05)
 
 
 @pytest.mark.cuda

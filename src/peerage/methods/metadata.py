@@ -79,7 +79,9 @@ def descriptions(table: pd.DataFrame | None, device: str) -> SparseRows | None:
     tf_idf = TfIdf(table[described], device, tokens_and_word_pairs)
     if len((own := tf_idf.matrix).values) == 0:
         return None
-    in_title = own.values.new_tensor([token.startswith(("title:", "name:")) for token in tf_idf.tokens])
+    in_title = own.values.new_tensor(
+        [token.startswith(("title:", "name:")) for token in tf_idf.tokens]
+    )
     own = own.with_values(own.values * TITLE_WEIGHT ** in_title[own.columns])
     # A token that no other item has still makes its own item less like the others.
     unshared = (tf_idf.sizes - own.counts) * (TITLE_WEIGHT * math.log(1 + own.n_rows)) ** 2

@@ -27,8 +27,8 @@ SHEET, SHEET_ROWS = "peerage", 2**20 - 1
 RESULT_COLUMNS = re.compile(
     "user rank item score( prediction)?( title)? source"
     "|user item prediction source( lower upper)?"
-    "|part id( title)? weight rating contribution"
-    "|item( title)? rating contribution"
+    "|part id( title)? weight( rating)? contribution"
+    "|item( title)?( rating)? contribution"
     "|(item|user) rank similar score( title)?"
 )
 
