@@ -12,6 +12,8 @@ seed: 0
 device: auto  # auto, cpu, cuda or cuda:N
 memory_gb: null  # the budget for working tensors: 2 on a CPU, most of the free memory on a GPU
 tune: {}  # +tune.k=[10,30] lets each fold choose on validation ratings; tune=usual is a ready grid
+metric: null  # what tuning and sweepers go by, such as rmse or ndcg_at_20; null is MAE, or nDCG@10
+test_times: false  # true gives the method the time of each test rating
 refit: true  # fit the saved model again, on all of the dataset
 save: true
 ranking: true  # measure lists

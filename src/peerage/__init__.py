@@ -26,8 +26,20 @@ if TYPE_CHECKING:
     from peerage.data.ratings import read_ratings as read_ratings
     from peerage.data.side import with_items as with_items
     from peerage.data.side import with_reviews as with_reviews
+    from peerage.data.splits import Given as Given
+    from peerage.data.splits import Holdout as Holdout
+    from peerage.data.splits import KFold as KFold
+    from peerage.data.splits import LeaveLast as LeaveLast
+    from peerage.data.splits import NewItems as NewItems
+    from peerage.data.splits import NewUsers as NewUsers
+    from peerage.data.splits import PerUser as PerUser
+    from peerage.data.splits import Temporal as Temporal
     from peerage.estimators import *  # noqa: F403
+    from peerage.evaluation.external import External as External
+    from peerage.evaluation.study import cross_validate as cross_validate
+    from peerage.evaluation.study import score as score
     from peerage.model.model import Model as Model
+    from peerage.report.comparison import compare as compare
 
     __version__: str
 else:
@@ -41,6 +53,11 @@ else:
             ["load", *(path.split(".")[-1] for path in METHODS.values())], "estimators"
         ),
         "Model": "model.model",
+        **dict.fromkeys(["Given", "Holdout", "KFold", "LeaveLast"], "data.splits"),
+        **dict.fromkeys(["NewItems", "NewUsers", "PerUser", "Temporal"], "data.splits"),
+        **dict.fromkeys(["cross_validate", "score"], "evaluation.study"),
+        "External": "evaluation.external",
+        "compare": "report.comparison",
     }
 
     def __getattr__(name: str) -> object:

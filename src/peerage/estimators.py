@@ -41,6 +41,7 @@ class ModelOptions(Runtime):
 
     ranker: str | Method | InstanceOf[Model] | None = DEFAULT_RANKER
     tune: Tune = None
+    metric: str | None = None
 
 
 def takes(

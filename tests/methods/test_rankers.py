@@ -113,6 +113,13 @@ def test_a_network_that_gains_nothing_gives_way_to_the_best_signal(monkeypatch):
     assert (top["item"] % 3 == top["user"] % 3).mean() > 0.8
 
 
+def test_sampling_the_candidates_keeps_every_hit_and_their_order():
+    hits = torch.rand(500, 200, generator=torch.Generator().manual_seed(0)) < 0.02
+    places, chances = training._sampled_places(hits, 64, torch.Generator().manual_seed(1))
+    assert (places.diff() > 0).all() and hits.gather(1, places).sum() == hits.sum()
+    assert (1 / chances).sum(dim=1).tolist() == pytest.approx([200] * 500)
+
+
 def test_case_test_events_change_no_list(make):
     ((train, test),) = PerUser().cut(LOG)
     changed = test.to_frame().assign(item=lambda frame: frame["item"] * 7 % 60, weight=50)

@@ -17,6 +17,7 @@ COMMANDS = {
     "explain": "show who and what is behind one prediction",
     "similar": "list the items like an item, or the users like a user",
     "evaluate": "compare finished runs in one table",
+    "split": "write the folds as files, for another tool to learn from",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130
 

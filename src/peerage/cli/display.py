@@ -1,27 +1,23 @@
 """Tables for the terminal. Users' text is never read as markup."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from peerage.model.measures import GROUPS, Measure
+
 if TYPE_CHECKING:
     import pandas as pd
 
-HEADINGS = {
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "ndcg_at_10": "nDCG@10 (ranker)",
-    "fit_seconds": "fit s",
-    "predict_seconds": "predict s",
-    "rank_seconds": "rank s",
-}
+    from peerage.evaluation.records import Run
+
+OF_RATINGS = ("mae", "rmse", "precision", "recall", "f1")
+OF_LISTS = ("ndcg", "recall", "precision", "hit_rate", "coverage")
+STEPS = ("fit", "predict", "rank", "list")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
@@ -52,44 +48,46 @@ def print_frame(frame: "pd.DataFrame", title: str = "") -> None:
     print_table(list(frame.columns), map(list, rows), title)
 
 
-def print_scores(labels: Sequence[str], rows: Sequence[Mapping[str, Any]], title: str = "") -> None:
-    """Each row's labels, then whichever of the headline scores the rows have."""
-    names = [name for name in HEADINGS if any(_is_number(row.get(name)) for row in rows)]
-    cells = (
-        [*(row[label] for label in labels), *(_score(row, name) for name in names)] for row in rows
-    )
-    shared = " (shared)" * any(row.get("runs_sharing_time", 1) > 1 for row in rows)
-    headings = (HEADINGS[name] + shared * name.endswith("seconds") for name in names)
-    print_table([*labels, *headings], cells, title)
+def print_run(run: "Run", cutoffs: Sequence[int], ranked_users: int | str) -> None:
+    """A row for each fold; and then the lists, beside their baselines."""
+    metrics = run.metrics
+    rows = {str(number): fold for number, fold in enumerate(metrics["folds"])}
+    rows |= {"mean": metrics} if len(rows) > 1 else {}
+    shared = " (shared)" * (metrics.get("runs_sharing_time", 1) > 1)
+    headings = {name: Measure.of(name).label for name in OF_RATINGS}
+    headings |= {f"{step}_seconds": f"{step} s{shared}" for step in STEPS}
+    columns = {"fold": list(rows)} if len(rows) > 1 else {}
+    for name in (name for name in headings if name in metrics):
+        columns[headings[name]] = [_figure(name, row.get(name)) for row in rows.values()]
+    title = "\n{} on {dataset}, split={split}, {device}".format(run.label, **metrics)
+    print_table(list(columns), zip(*columns.values(), strict=True), title)
+    for number, choice in enumerate(metrics["chosen"]):
+        print(f"Fold {number} chose", *(f"{name}={value}" for name, value in choice.items()))
+    for group in (group for group in GROUPS if f"{group}_mae" in metrics):
+        users, ratings, mae, rmse = (
+            metrics[f"{group}_{n}"] for n in ("raters", "ratings", "mae", "rmse")
+        )
+        print(f"{users:,.0f} {group} users, {ratings:,.0f} ratings: MAE {mae:.4f}, RMSE {rmse:.4f}")
+    for cutoff in cutoffs if "ranked_users" in metrics else ():
+        _print_lists(run, cutoff, sampled=metrics["ranked_users"] == ranked_users)
 
 
-def print_lists(
-    means: Mapping[str, float], method: str, ranker: str | None, cutoff: int, *, sampled: bool
-) -> None:
-    """A run's list figures beside its baselines', and for known and new users where both occur."""
-    orders = {f"{method}, by predicted rating" if ranker is None else method: ""}
-    if f"ranker_ndcg_at_{cutoff}" in means:
-        orders = {f"{method} on {ranker}'s candidates": "", f"{ranker} alone": "ranker_"}
-    orders |= {"most popular": "popular_"}
-    rows, names = [], ("ndcg", "precision", "recall", "coverage")
-    kinds = [kind for kind in ("known", "new") if means.get(f"{kind}_users")]
-    for order, prefix in orders.items():
-        labels = {prefix: order}
-        if len(kinds) > 1:
-            labels |= {f"{prefix}{k}_": f"  {means[f'{k}_users']:,.0f} {k} users" for k in kinds}
+def _print_lists(run: "Run", cutoff: int, *, sampled: bool) -> None:
+    from peerage.report.entries import entries_of
+
+    metrics, rows = run.metrics, []
+    measures = [Measure.of(f"{base}_at_{cutoff}") for base in OF_LISTS]
+    groups = [group for group in GROUPS if metrics.get(f"{group}_users")]
+    for entry in entries_of([run], measures[0]):
+        labels = {"": entry.label}
+        if len(groups) > 1:
+            labels |= {f"{g}_": f"  {metrics[f'{g}_users']:,.0f} {g} users" for g in groups}
         for start, label in labels.items():
-            rows.append([label, *(_figure(n, means.get(f"{start}{n}_at_{cutoff}")) for n in names)])
-    users = (
-        f"{means['ranked_users']:,.0f} {'new ' * (kinds == ['new'])}users with a relevant test item"
-    )
+            rows.append([label, *(_figure("", entry.value(start + m.name)) for m in measures)])
+    kind = "new " * (groups == ["new"])
+    users = f"{metrics['ranked_users']:,.0f} {kind}users with a relevant test item"
     users = f"a sample of {users} (ranked_users=all takes everyone)" if sampled else users
-    print_table(["order", "nDCG", *names[1:]], rows, f"\nTop-{cutoff} lists, for {users}")
-
-
-def _score(row: Mapping[str, Any], name: str) -> str:
-    """A list's figure is as much its ranker's as its method's, so it names the ranker."""
-    figure = _figure(name, row.get(name))
-    return f"{figure} ({row['ranker'] or 'none'})" if figure and name == "ndcg_at_10" else figure
+    print_table(["", *(m.label for m in measures)], rows, f"\nTop-{cutoff} lists, for {users}")
 
 
 def _is_number(value: Any) -> bool:

@@ -1,6 +1,5 @@
 """`peerage evaluate`."""
 
-import logging
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,8 +10,6 @@ from peerage.core.files import as_path
 from peerage.core.settings import Settings
 
 SHOWN_RUNS = 20
-
-log = logging.getLogger(__name__)
 
 
 class Options(Settings):
@@ -25,30 +22,41 @@ class Options(Settings):
     out: str | None = Field(
         None, description="a folder for report.html, summary.csv, table.tex and the figures"
     )
-    metric: Literal["mae", "rmse"] = Field("mae", description="rank by mae or rmse")
+    metric: str | None = Field(
+        None, description="rank by this, such as rmse or ndcg_at_20 (default: mae, and ndcg_at_10)"
+    )
+    baseline: str | None = Field(
+        None,
+        description="test against this method, label or run's folder, and not against the best",
+    )
     figures: Literal["svg", "pdf"] = Field("svg", description="the figure files: svg or pdf")
 
 
 def main(arguments: Sequence[str]) -> None:
     options = parse_options(Options, arguments)
 
-    from peerage.cli.display import print_scores
-    from peerage.evaluation.summary import summarize
+    from peerage.cli.display import print_table
+    from peerage.report.comparison import Comparison
+    from peerage.report.tables import groups_table, main_table
 
     folders = [options.runs] if as_path(options.runs).exists() else split_list(options.runs)
-    summary = summarize([as_path(folder) for folder in folders])
-    tables = [(runs, "") for runs in summary.comparable(options.metric)]
-    tables += [(runs, ", by lists") for runs in summary.with_rankers(options.metric)]
-    for runs, order in tables:
-        rows = [run.metrics | {"method": run.label, "run": run.folder} for run in runs[:SHOWN_RUNS]]
-        more = f": the best {len(rows)} of {len(runs)} runs" * (len(runs) > len(rows))
-        print_scores(["method", "run"], rows, f"\n{runs[0].conditions}{order}{more}")
-    for run in summary.untested(options.metric):
-        log.warning("No test ratings: %s", run.folder)
-    for folder in summary.unfinished:
-        log.warning("Unfinished: %s", folder)
-    if options.out:
-        from peerage.report.page import write_report
-
-        write_report(summary, as_path(options.out), options.metric, options.figures)
-        log.info("Wrote %s", as_path(options.out) / "report.html")
+    comparison = Comparison.of(folders, options.metric, options.baseline)
+    for standing in comparison.standings:
+        entries = standing.entries
+        places = [
+            n
+            for n, entry in enumerate(entries)
+            if n < SHOWN_RUNS or entry.prefix or n == standing.baseline
+        ]
+        cells = main_table(standing, places)
+        cells.add("run", ["" if entries[n].prefix else str(entries[n].run.folder) for n in places])
+        more = f": {len(places)} of {len(entries)} rows" * (len(places) < len(entries))
+        shown = {name: own for name, own in cells.columns.items() if not name.endswith(" GB")}
+        print_table(list(shown), zip(*shown.values(), strict=True), f"\n{standing.title}{more}")
+        if groups := groups_table(standing):
+            print_table(
+                list(groups.columns),
+                zip(*groups.columns.values(), strict=True),
+                f"\n{groups.caption}",
+            )
+    comparison.finish(options.out, options.figures)

@@ -10,14 +10,17 @@ from peerage.core.files import as_path
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 PATH_KEYS = (
     *("dataset.path", "dataset.items", "dataset.reviews", "split.test"),
-    *("method.encoder", "method.sentiment_model", *FOLDER_KEYS),
+    *("method.encoder", "method.sentiment_model", "method.predictions", "method.lists"),
+    *("out", *FOLDER_KEYS),
 )
 # These take a name or a position.
-COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("user", "item", "rating", "timestamp", "sheet"))
+COLUMN_KEYS = tuple(
+    f"dataset.{key}" for key in ("user", "item", "rating", "timestamp", "weight", "sheet")
+)
 # Their values hold commas, so these are never swept.
-FORMAT_KEYS = ("dataset.date_format", "dataset.separator", "dataset.decimal")
+FORMAT_KEYS = ("dataset.date_format", "dataset.separator", "dataset.decimal", "method.label")
 TEXT_KEYS = (*PATH_KEYS, *COLUMN_KEYS, *FORMAT_KEYS, "dataset.encoding", "dataset.unrated")
-LIST_KEYS = ("dataset.path", "dataset.unrated")
+LIST_KEYS = ("dataset.path", "dataset.unrated", "method.predictions", "method.lists")
 
 
 def protect(arguments: Sequence[str]) -> list[str]:

@@ -8,24 +8,20 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from peerage.cli import show_notices
+from peerage.cli.configs import CONF, plainly, register_installed_methods
 from peerage.cli.overrides import FOLDER_KEYS, protect
 from peerage.core.errors import PeerageError, Refusal
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries its own copy; a checkout has one at the top.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +51,11 @@ def _launch(arguments: Sequence[str]) -> None:
     # Hydra reads sys.argv, and prints its own tracebacks unless it is told to raise.
     command_line, sys.argv = sys.argv, ["peerage train", *protect(arguments)]
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    register_installed_methods(arguments)
     try:
         hydra.main(str(CONF), "train", version_base="1.3")(_job)()
     except (HydraException, OmegaConfBaseException) as error:
-        raise PeerageError(_plainly(error)) from None
+        raise PeerageError(plainly(error)) from None
     except Refusal as refusal:
         raise PeerageError(str(refusal)) from None
     finally:
@@ -77,40 +74,8 @@ def _job(config: DictConfig) -> float | None:
     try:
         return run(config, Path(HydraConfig.get().runtime.output_dir), sweeping=sweeping)
     except (PeerageError, OmegaConfBaseException, OSError) as error:
-        message = _plainly(error) if isinstance(error, OmegaConfBaseException) else str(error)
+        message = plainly(error) if isinstance(error, OmegaConfBaseException) else str(error)
         if not sweeping:
             raise Refusal(message) from None
         log.error("This run failed, and the sweep goes on: %s", message)
         raise
-
-
-def _plainly(error: BaseException) -> str:
-    """One line for a config error. Hydra's own advice, to add a misspelt key with +, misleads."""
-    text = str(error).strip()
-    if isinstance(error, MissingConfigException) and re.search("launcher/(joblib|submitit)", text):
-        plugin = "joblib" if "launcher/joblib" in text else "submitit"
-        return f"this launcher needs its plugin: pip install hydra-{plugin}-launcher"
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        return f"unknown {group} '{name}'; try {', '.join(error.options)}"
-    if isinstance(error, OverrideParseException):
-        return f"cannot read '{error.override}'; write option=value"
-    if found := re.match(r"Could not override '(.+?)'", text):
-        similar = get_close_matches(found[1], _option_names(), n=1, cutoff=0.8)
-        if found[1] in similar:
-            group = found[1].partition(".")[0]
-            return (
-                f"the chosen {group} has no option '{found[1]}'; choose another with {group}=NAME"
-            )
-        hint = f"did you mean {similar[0]}?" if similar else "see peerage train --help"
-        return f"unknown option '{found[1]}'; {hint}"
-    return " ".join(text.splitlines()[:2])
-
-
-def _option_names() -> set[str]:
-    names = {folder.name for folder in CONF.iterdir() if folder.is_dir()}
-    for file in CONF.rglob("*.yaml"):
-        group = "".join(f"{part}." for part in file.relative_to(CONF).parts[:-1][:1])
-        keys = re.findall(r"^(\w+):", file.read_text(encoding="utf-8"), flags=re.MULTILINE)
-        names.update(group + key for key in keys)
-    return names

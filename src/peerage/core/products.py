@@ -1,13 +1,13 @@
 """The largest entries in each row of a product of two sparse matrices."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from peerage.core.parallel import side_by_side
 from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows, sum_runs
 from peerage.core.topk import best_entries
@@ -72,7 +72,7 @@ def best_of_product(
             screen(product, rows.start)
         best_entries(product, best.columns[rows], best.values[rows])
 
-    side_by_side(work, blocks, runtime)
+    side_by_side(work, blocks, runtime.on_cpu)
     return best
 
 
@@ -89,17 +89,6 @@ def spans_of_cost(costs: Tensor, limit: int) -> list[slice]:
         found.append(slice(start, end))
         start = end
     return found
-
-
-def side_by_side(work: Callable[[slice], None], blocks: Sequence[slice], runtime: Runtime) -> None:
-    """Sparse products and lookups run on one thread, so on a CPU each core takes its own blocks."""
-    threads = min(torch.get_num_threads(), len(blocks)) if runtime.on_cpu else 1
-    if threads <= 1:
-        for block in blocks:
-            work(block)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, blocks))
 
 
 def _as_scipy(matrix: SparseRows) -> Any:

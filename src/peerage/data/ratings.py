@@ -22,6 +22,7 @@ from peerage.data.catalog import Catalog
 from peerage.data.events import EventLog
 from peerage.data.histories import Histories
 from peerage.data.ids import IdIndex, IdType
+from peerage.data.io.frames import is_frame
 from peerage.data.io.packing import Paths
 from peerage.data.reading import Reader
 from peerage.data.repeats import sorted_pairs, with_missing_times_first
@@ -453,3 +454,16 @@ def read_ratings(path: Paths, **options: Any) -> Ratings:
 def read_events(source: Any, **options: Any) -> EventLog:
     """Read files or a frame, and keep every row. The options are those of `read_ratings`."""
     return Reader(**options).read(source)
+
+
+def as_ratings(data: Any) -> Ratings:
+    """From `Ratings`, an `EventLog`, a frame of any library, or a SciPy matrix."""
+    if isinstance(data, EventLog):
+        return Ratings.from_events(data.with_sorted_ids()).learnable()
+    if is_frame(data):
+        return Ratings.from_frame(data)
+    if hasattr(data, "tocoo"):
+        return Ratings.from_sparse(data)
+    if not isinstance(data, Ratings) or data.n_events == 0:
+        raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
+    return data

@@ -128,7 +128,7 @@ class Reader(FileOptions):
             else:
                 values = np.full(len(table.cells), np.nan, np.float32)
             empty = np.isnan(values)
-            times, clock = self._times(table, columns, ~empty | empty.all())
+            times, clock = self.times(table, columns, ~empty | empty.all())
         (users, user_ids), (items, item_ids) = (parsed.result() for parsed in ids)
         used = ", ".join(f"{role}={table.label(column)}" for role, column in columns.items())
         used += "" if clock is None else f" with {table.label(clock)}"
@@ -185,7 +185,7 @@ class Reader(FileOptions):
             require_clear_scale(table, column, values)
         return values
 
-    def _times(
+    def times(
         self, table: Table, columns: Mapping[str, int], needed: np.ndarray
     ) -> tuple[np.ndarray | None, int | None]:
         """The times, and the column of times of day that was added to their dates."""

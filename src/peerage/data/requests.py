@@ -15,7 +15,7 @@ from peerage.data.ids import IdIndex, parse_ids
 from peerage.data.io.formats import FileOptions, open_table
 from peerage.data.io.frames import is_frame
 from peerage.data.io.header import Row
-from peerage.data.io.table import Table, cell_text, distinct_texts
+from peerage.data.io.table import Table, as_text, cell_text, distinct_texts
 from peerage.data.names import is_usual
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Reader
@@ -67,6 +67,29 @@ def read_ids(
     roles = Roles(chosen, ratings.column_names)
     table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the table")
     return _id_columns(table, roles)
+
+
+def read_pairs(
+    source: Any,
+    ratings: Ratings,
+    encoding: str | None = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    timestamp: ColumnChoice = None,
+) -> tuple[Any, Any, np.ndarray | None]:
+    """As `read_ids`, with the times of a named time column, in Unix seconds or NaN."""
+    roles = Roles({"user": user, "item": item}, ratings.column_names)
+    table = open_table(_rows_as_frame(source), roles, FileOptions(encoding=encoding), "the table")
+    users, items = _id_columns(table, roles)
+    if timestamp is False or (timestamp is None and table.names is None):
+        return users, items, None
+    columns = replace(roles, chosen={**roles.find(table), "timestamp": timestamp}).find(table)
+    given = (
+        (as_text(table.cells[columns["timestamp"]]) != "").to_numpy(bool)
+        if "timestamp" in columns
+        else np.zeros(0, bool)
+    )
+    return users, items, Reader().times(table, columns, given)[0] if given.any() else None
 
 
 def _id_columns(table: Table, roles: Roles) -> list[pd.Series | np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple, cast
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import pandas as pd
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from peerage.core.errors import PeerageError
 from peerage.core.settings import Fraction, Settings
 from peerage.core.sparse import SparseRows
-from peerage.data.ratings import Ratings
+from peerage.data.ratings import Ratings, as_ratings
 from peerage.data.reading import Reader
 
 
@@ -54,8 +54,9 @@ class Split(Settings):
     keep: PositiveInt | None = None
     drop_last_months: NonNegativeInt = 0
 
-    def cut(self, ratings: Ratings, seed: int = 0, reader: Reader | None = None) -> Iterator[Fold]:
-        generator = torch.Generator().manual_seed(seed)
+    def cut(self, data: Any, seed: int = 0, reader: Reader | None = None) -> Iterator[Fold]:
+        """The training and the test part of each fold. `data` is whatever `fit` takes."""
+        ratings, generator = as_ratings(data), torch.Generator().manual_seed(seed)
         if self.keep is not None and self.keep < _n_pairs(ratings):
             kept = random_mask(_n_pairs(ratings), self.keep, generator)
             ratings = ratings.select_events(ratings.histories.by_event(kept))

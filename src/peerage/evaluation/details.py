@@ -1,5 +1,7 @@
 """What a report draws beyond the metrics: errors by activity, an audit, and peak memory."""
 
+import ctypes
+import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import GB
+from peerage.core.runtime import GB, Runtime
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Audited
 from peerage.model.fitted import Fitted
@@ -21,11 +23,14 @@ POLL_SECONDS = 0.02
 def errors_by_activity(train: Ratings, test: Ratings, errors: Tensor) -> dict[str, Any]:
     """From each test rating's absolute error. (N,)."""
     details: dict[str, Any] = {}
-    for name, counts, at in zip(("users", "items"), train.counts, train.locate(test), strict=True):
+    sides = zip(("users", "items"), train.counts, train.locate(test), strict=True)
+    for name, counts, at in sides:
         # Band b holds 2^(b - 1) to 2^b - 1 training ratings, and band 0 none.
         bands = torch.frexp((counts[at] * (at >= 0)).cpu().double()).exponent.clamp_max(BANDS - 1)
         totals = (bands.bincount(weights, BANDS).tolist() for weights in (errors.double(), None))
         details[f"error_by_{name}"] = list(totals)
+        raters = (test.users.cpu() * BANDS + bands).unique() % BANDS
+        details[f"raters_by_{name}"] = raters.bincount(minlength=BANDS).tolist()
     return details
 
 
@@ -42,9 +47,15 @@ def mae_picked_on_test(
 
 
 @contextmanager
-def watching_memory(record: dict[str, Any]) -> Iterator[None]:
-    """Sets `peak_gb`: the most that the whole process held meanwhile."""
-    process, done, sizes = psutil.Process(), threading.Event(), [0]
+def watching_memory(record: dict[str, Any], runtime: Runtime) -> Iterator[None]:
+    """Sets `peak_gb` and, on a card, `card_peak_gb`: the most that was added meanwhile."""
+    _release_free_memory()
+    process, done, on_card = psutil.Process(), threading.Event(), runtime.device.startswith("cuda")
+    before = process.memory_info().rss
+    sizes = [before]
+    if on_card:
+        card_before = torch.cuda.memory_allocated(runtime.device)
+        torch.cuda.reset_peak_memory_stats(runtime.device)
 
     def watch() -> None:
         while True:
@@ -59,4 +70,14 @@ def watching_memory(record: dict[str, Any]) -> Iterator[None]:
     finally:
         done.set()
         watcher.join()
-        record["peak_gb"] = sizes[0] / GB
+        record["peak_gb"] = (sizes[0] - before) / GB
+    if on_card:
+        record["card_peak_gb"] = (
+            torch.cuda.max_memory_allocated(runtime.device) - card_before
+        ) / GB
+
+
+def _release_free_memory() -> None:
+    """glibc keeps what a sweep's earlier runs freed, and this run would reuse it unseen."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -7,8 +7,9 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from peerage.evaluation import accuracy
 from peerage.methods.experts import metrics
+from peerage.model import accuracy
+from peerage.model.list_quality import list_quality
 
 
 class _Gathering(Metric):
@@ -46,6 +47,25 @@ class PrecisionRecall(_Gathering):
 
     inputs = ("recommended", "liked")
     formula = staticmethod(accuracy.precision_recall_f1)
+
+
+class ListQuality(_Gathering):
+    """The mean nDCG, recall, precision, hit rate, MRR and MAP at a cut-off.
+
+    It takes which places hit (U, L), and how many relevant items each user has (U,). torchmetrics'
+    own retrieval metrics know only the listed items, and count a user with none relevant as 0.
+    """
+
+    inputs = ("hits", "relevant")
+
+    def __init__(self, cutoff: int = 10, **options: Any) -> None:
+        super().__init__(**options)
+
+        def formula(hits: Tensor, relevant: Tensor) -> dict[str, Tensor]:
+            scores = list_quality(hits[relevant > 0], relevant[relevant > 0], cutoff)
+            return {name: each.mean() for name, each in scores.items()}
+
+        self.formula = formula
 
 
 class ItemCoverage(_Gathering):

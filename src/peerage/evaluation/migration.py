@@ -5,20 +5,26 @@ from typing import Any
 
 
 def metrics_from_format_1(metrics: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 named no ranker, since all its lists came from EASE."""
+    """Format 1 named no ranker, since all its lists came from EASE. It always gave test times."""
 
     def renamed(figures: dict[str, Any]) -> dict[str, Any]:
         return {name.replace("would_try_", "ranker_"): value for name, value in figures.items()}
 
     folds = [renamed(fold) for fold in metrics["folds"]]
-    return renamed(metrics) | {"folds": folds, "ranker": "ease", "ranker_settings": {}}
+    timed = metrics["method"] == "learned" and "time" in metrics["settings"]["use"]
+    added: dict[str, Any] = {
+        "folds": folds,
+        "ranker": "ease",
+        "ranker_settings": {},
+        "test_times": timed,
+    }
+    return renamed(metrics) | added
 
 
 def details_from_format_1(details: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had a key for each family's picture."""
-
+    """Format 1 had a key for each family's picture, and the peak memory of the whole process."""
     folds = [fold | {"charts": list(_charts(fold))} for fold in details.get("folds", ())]
-    return details | {"folds": folds}
+    return details | {"folds": folds, "peak_gb": None, "process_peak_gb": details.get("peak_gb")}
 
 
 def _charts(fold: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -8,34 +8,35 @@ from typing import Any, Literal
 
 import pandas as pd
 import torch
-from torch import Tensor
+from pydantic import PositiveInt
 
+from peerage.core.settings import Settings
 from peerage.data.ratings import Ratings
 from peerage.data.splits import Fold
-from peerage.evaluation.accuracy import mae, mae_per_user, miss_rate, mse, precision_recall_f1
 from peerage.evaluation.beyond_accuracy import beyond_accuracy
-from peerage.evaluation.details import errors_by_activity, mae_picked_on_test
-from peerage.evaluation.ranking import ranking_metrics
+from peerage.evaluation.details import mae_picked_on_test
+from peerage.evaluation.external import ExternalResults
+from peerage.evaluation.scoring import FoldResult, Metrics
 from peerage.evaluation.sharing import SharedPass
 from peerage.methods.base import Audited
-from peerage.model.fitted import Fitted, Source
-from peerage.model.frames import prediction_frame
-from peerage.model.list_quality import LENGTH, SAMPLED_USERS
+from peerage.methods.popular import Popular
+from peerage.model.fitted import Fitted, FittedRanker
+from peerage.model.list_quality import LENGTH, SAMPLED_USERS, RankingTask
+from peerage.model.lists import ranked_lists, top_lists
 from peerage.model.model import Model, warn_if_mostly_unknown
 from peerage.model.profiles import for_profiles
 
-Metrics = dict[str, float]
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    folds: list[Metrics]
-    predictions: pd.DataFrame
-    curves: pd.DataFrame  # Each fold's losses during training, for the methods that train.
-    details: dict[str, Any]  # For reports.
-    chosen: list[dict[str, Any]]  # Each fold's tuned settings.
+    results: list[FoldResult]
     split_digest: str  # Equal for runs that trained and tested on the same ratings.
+
+    @property
+    def folds(self) -> list[Metrics]:
+        return [result.metrics for result in self.results]
 
     @property
     def means(self) -> Metrics:
@@ -43,62 +44,114 @@ class Evaluation:
         names = dict.fromkeys(name for fold in self.folds for name in fold)
         return {name: fmean(fold[name] for fold in self.folds if name in fold) for name in names}
 
+    @property
+    def chosen(self) -> list[dict[str, Any]]:
+        return [result.chosen for result in self.results if result.chosen]
 
-@dataclass(frozen=True)
-class Extras:
-    """What to measure beyond accuracy."""
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"folds": [result.details for result in self.results if result.details]}
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        found = self.table("predictions")
+        return pd.DataFrame(columns=PREDICTION_COLUMNS) if found is None else found
+
+    def table(
+        self, name: Literal["losses", "predictions", "lists", "users"]
+    ) -> pd.DataFrame | None:
+        """All the folds' rows, after a column `fold`."""
+        parts = {
+            n: own
+            for n, each in enumerate(self.results)
+            if (own := getattr(each, name)) is not None
+        }
+        if not parts:
+            return None
+        return pd.concat(parts, names=["fold"]).reset_index(level=0).reset_index(drop=True)
+
+
+class Extras(Settings):
+    """How to measure, and what beyond accuracy."""
 
     ranking: bool = False  # lists
-    cutoffs: Sequence[int] = (LENGTH,)
-    ranked_users: int | Literal["all"] = SAMPLED_USERS
-    list_lengths: Sequence[int] = ()  # coverage and diversity, and measures of neighbourhoods
-    audit: bool = (
-        False  # the error if weights were picked on the test ratings, from a method that can
-    )
+    cutoffs: tuple[PositiveInt, ...] = (LENGTH,)
+    ranked_users: PositiveInt | Literal["all"] = SAMPLED_USERS
+    test_times: bool = False  # give the method the time of each test rating
+    list_lengths: tuple[PositiveInt, ...] = ()  # Chung et al.'s measures of lists and neighbours
+    audit: bool = False  # the error if weights were picked on the test ratings
+    # Keeps the test predictions for these values of k for the next calls. The model is not fitted.
+    shared_k: tuple[PositiveInt, ...] = ()
 
 
-def evaluate(
-    model: Model, folds: Iterable[Fold], *, shared_k: Sequence[int] = (), **extras: Any
-) -> Evaluation:
-    """Score a model on every fold. It is left fitted on the last. See `Extras` for the options.
-
-    `shared_k` keeps the test predictions for those values of k for the next calls. It fits
-    nothing that could be saved or asked for lists, and leaves the model as it was.
-    """
-    wanted, digest, runtime = Extras(**extras), hashlib.sha256(), model.runtime
-    results, frames, curves, details, chosen = [], [], [], [], []
+def evaluate(model: Model | ExternalResults, folds: Iterable[Fold], **extras: Any) -> Evaluation:
+    """Score a model on every fold. It is left fitted on the last. See `Extras` for the options."""
+    wanted, digest, results = Extras(**extras), hashlib.sha256(), []
     for number, (train, test) in enumerate(folds):
-        fold = train.digest() + (test.digest() if test else "")
-        digest.update(fold.encode())
-        model.require_suited(train)
-        started, profiles = runtime.clock(), None if test is None else test.profiles
-        shared = SharedPass.of(
-            model.method, train, fold, () if profiles is not None else shared_k, runtime
-        )
-        fitted = shared.fit() if shared else model.fit(train).fitted
-        metrics = {"fit_seconds": runtime.clock() - started}
-        diagnostics = fitted.method.diagnostics(fitted.state)
-        curves += [{"fold": number, **row} for row in diagnostics.losses]
+        key = train.digest() + (test.digest() if test else "")
+        digest.update(key.encode())
+        if isinstance(model, Model):
+            result = _fit_and_score(model, Fold(train, test), key, wanted)
+        else:
+            result = _score_external(model, number, Fold(train, test), wanted)
         if test is not None:
-            if profiles is not None:
-                fitted = _with_profiles(fitted, profiles)
-            drawn = {"density": int(train.activity[0].sum()) / (train.n_users * train.n_items)}
-            details.append(drawn | {"charts": [chart._asdict() for chart in diagnostics.charts]})
-            if fitted.predictor is not None and len(test):
-                audited = (
-                    fitted.method if wanted.audit and isinstance(fitted.method, Audited) else None
-                )
-                measured, frame, drawn = _test_ratings(
-                    fitted, test, audited and (shared or audited)
-                )
-                metrics, details[-1] = measured | metrics, details[-1] | drawn
-                frames.append(frame.assign(fold=number)[["fold", *frame]])
-            metrics |= _test_lists(fitted, test, wanted)
-        results.append(metrics | dict(diagnostics.metrics) | (shared.timings if shared else {}))
-        chosen += [model.chosen] * bool(model.chosen)
-    predictions = pd.concat(frames or [pd.DataFrame(columns=PREDICTION_COLUMNS)], ignore_index=True)
-    split = digest.hexdigest()[:16]
-    return Evaluation(results, predictions, pd.DataFrame(curves), {"folds": details}, chosen, split)
+            density = int(train.activity[0].sum()) / (train.n_users * train.n_items)
+            result.details |= {
+                "density": density,
+                "relevant": train.relevant,
+                "repeats": train.repeats,
+            }
+        results.append(result)
+    if isinstance(model, ExternalResults):
+        model.require_no_more_folds(len(results))
+    return Evaluation(results, digest.hexdigest()[:16])
+
+
+def _fit_and_score(model: Model, fold: Fold, key: str, wanted: Extras) -> FoldResult:
+    (train, test), runtime = fold, model.runtime
+    model.require_suited(train)
+    started, profiles = runtime.clock(), None if test is None else test.profiles
+    ks = () if profiles is not None else wanted.shared_k
+    shared = SharedPass.of(model.method, train, key, ks, runtime)
+    fitted = shared.fit() if shared else model.fit(train).fitted
+    result = FoldResult({"fit_seconds": runtime.clock() - started})
+    diagnostics = fitted.method.diagnostics(fitted.state)
+    result.losses = pd.DataFrame(diagnostics.losses) if diagnostics.losses else None
+    if test is not None:
+        fitted = fitted if profiles is None else _with_profiles(fitted, profiles)
+        result.details["charts"] = [chart._asdict() for chart in diagnostics.charts]
+        if fitted.predictor is not None and len(test):
+            audited = fitted.method if wanted.audit and isinstance(fitted.method, Audited) else None
+            _test_ratings(result, fitted, test, wanted.test_times, audited and (shared or audited))
+        tuned = (
+            [] if model.measure is None or model.measure.cutoff is None else [model.measure.cutoff]
+        )
+        if wanted.ranking or tuned or fitted.predictor is None:
+            _test_lists(result, fitted, test, wanted, tuned)
+        if wanted.list_lengths:
+            result.metrics |= beyond_accuracy(fitted, wanted.list_lengths)
+    result.metrics |= dict(diagnostics.metrics) | (shared.timings if shared else {})
+    if model.chosen:
+        result.chosen, result.metrics["settings_tried"] = model.chosen, model.settings_tried
+    return result
+
+
+def _score_external(given: ExternalResults, number: int, fold: Fold, wanted: Extras) -> FoldResult:
+    (train, test), result = fold, FoldResult()
+    if test is not None and given.predictions is not None:
+        result.score_ratings(train, test, given.answers(number, train, test))
+    if (
+        test is not None
+        and given.lists is not None
+        and (task := _task(train, test, given.runtime.seed, wanted))
+    ):
+        cutoffs = sorted({*wanted.cutoffs, LENGTH})
+        items, scores = given.ranked(number, task, cutoffs[-1])
+        popular = Fitted.fit(Popular(), train, given.runtime)
+        popular = popular if test.profiles is None else _with_profiles(popular, test.profiles)
+        lists = {"": items, "popular_": top_lists(popular, task.request(cutoffs[-1])).items}
+        result.score_lists(task, lists, scores, cutoffs)
+    return result
 
 
 def _with_profiles(fitted: Fitted, profiles: Ratings) -> Fitted:
@@ -109,61 +162,44 @@ def _with_profiles(fitted: Fitted, profiles: Ratings) -> Fitted:
 
 
 def _test_ratings(
-    fitted: Fitted, test: Ratings, audited: Audited | None
-) -> tuple[Metrics, pd.DataFrame, dict[str, Any]]:
-    started = fitted.runtime.clock()
-    times = None if test.timestamps is None else test.timestamps.to(fitted.runtime.device)
+    result: FoldResult, fitted: Fitted, test: Ratings, with_times: bool, audited: Audited | None
+) -> None:
+    started, times = fitted.runtime.clock(), None
+    if with_times and fitted.uses_times and test.timestamps is not None:
+        times, result.details["test_times"] = test.timestamps.to(fitted.runtime.device), True
     answers = fitted.predict(*fitted.train.locate(test), times)
-    seconds = fitted.runtime.clock() - started
-    if test.user_ids is not fitted.train.user_ids:  # Another file may have its columns swapped.
+    result.metrics["predict_seconds"] = fitted.runtime.clock() - started
+    # Another file may have its columns swapped.
+    if test.user_ids is not fitted.train.user_ids:
         warn_if_mostly_unknown(answers.sources)
-    values, ratings = answers.values.cpu(), test.values.cpu()
-    metrics = _accuracy(fitted.train, test, values, answers.sources.cpu())
-    if answers.bounds is not None:
-        lower, upper = answers.bounds.cpu()
-        inside = (lower <= ratings) & (ratings <= upper)
-        metrics["interval_coverage"] = inside.double().mean().item()
-        metrics["interval_width"] = (upper - lower).double().mean().item()
-    errors = (values - ratings).abs()
-    details = errors_by_activity(fitted.train, test, errors)
+    result.score_ratings(fitted.train, test, answers)
     if audited is not None:
-        details["mae_picked_on_test"] = mae_picked_on_test(fitted, audited, test, errors)
-    pairs = test.to_frame()
-    frame = prediction_frame(pairs["user"], pairs["item"], answers)
-    frame.insert(2, "rating", pairs["rating"])
-    return metrics | {"predict_seconds": seconds}, frame, details
+        errors = (answers.values.cpu() - test.values.cpu()).abs()
+        result.details["mae_picked_on_test"] = mae_picked_on_test(fitted, audited, test, errors)
 
 
-def _test_lists(fitted: Fitted, test: Ratings, wanted: Extras) -> Metrics:
-    """A method that only ranks is always measured by its lists."""
-    metrics: Metrics = {}
-    if wanted.ranking or fitted.predictor is None:
-        if fitted.ranker is not None and fitted.predictor is not None:
-            started = fitted.runtime.clock()
-            fitted.ranker()
-            metrics["rank_seconds"] = fitted.runtime.clock() - started
-        most = test.n_users if wanted.ranked_users == "all" else wanted.ranked_users
-        metrics |= ranking_metrics(fitted, test, wanted.cutoffs, most)
-    if wanted.list_lengths:
-        metrics |= beyond_accuracy(fitted, wanted.list_lengths)
-    return metrics
+def _task(train: Ratings, test: Ratings, seed: int, wanted: Extras) -> RankingTask | None:
+    most = test.n_users if wanted.ranked_users == "all" else wanted.ranked_users
+    return RankingTask.of(train, test, seed, most)
 
 
-def _accuracy(train: Ratings, test: Ratings, predictions: Tensor, sources: Tensor) -> Metrics:
-    train, ratings = train.to("cpu"), test.values.cpu()
-    users, _ = train.locate(test)
-    known = (users >= 0) & (train.counts[0][users] > 0)
-    means = torch.where(known, train.by_user.means[users], train.values.mean())
-    above_mean = precision_recall_f1(predictions > means, ratings > means)
-    squared = mse(predictions, ratings)
-    scores = {
-        "mae": mae(predictions, ratings),
-        "rmse": squared.sqrt(),
-        "mse": squared,
-        **precision_recall_f1(predictions >= train.relevant, ratings >= train.relevant),
-        "mae_per_user": mae_per_user(predictions, ratings, test.users.cpu()),
-        "miss_rate": miss_rate(sources == Source.method),
-        "precision_user_mean": above_mean["precision"],
-        "recall_user_mean": above_mean["recall"],
-    }
-    return {name: score.item() for name, score in scores.items()}
+def _test_lists(
+    result: FoldResult, fitted: Fitted, test: Ratings, wanted: Extras, more_cutoffs: Sequence[int]
+) -> None:
+    """Beside `popular`, and any borrowed ranker alone. Reports compare lists of `LENGTH`."""
+    runtime = fitted.runtime
+    if fitted.ranker is not None and fitted.predictor is not None:
+        started = runtime.clock()
+        fitted.ranker()
+        result.metrics["rank_seconds"] = runtime.clock() - started
+    if (task := _task(fitted.train, test, runtime.seed, wanted)) is None:
+        return
+    cutoffs = sorted({*wanted.cutoffs, *more_cutoffs, LENGTH})
+    request, started = task.request(cutoffs[-1]), runtime.clock()
+    own = top_lists(fitted, request)
+    result.metrics["list_seconds"] = runtime.clock() - started
+    popular = FittedRanker.fit(Popular(), fitted.train, runtime).ranker
+    lists = {"": own.items, "popular_": ranked_lists(fitted, popular, request).items}
+    if fitted.ranker is not None and fitted.borrows:
+        lists["ranker_"] = ranked_lists(fitted, fitted.ranker().ranker, request).items
+    result.score_lists(task, lists, own.scores, cutoffs)

@@ -1,6 +1,8 @@
 """A finished run, read back from its folder."""
 
 import json
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +10,11 @@ from statistics import fmean
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet
 
 from peerage.core.errors import PeerageError
 from peerage.evaluation import migration
+from peerage.methods import METHODS
 
 FORMAT = 2
 REQUIRED = {
@@ -45,6 +49,15 @@ class Run:
             folder, migration.metrics_from_format_1(metrics) if metrics["format"] == 1 else metrics
         )
 
+    def require_readable(self) -> None:
+        """Raise if a report would fail on this run."""
+        if self.metrics["format"] > FORMAT:
+            raise ValueError(f"it is in format {self.metrics['format']}; upgrade peerage")
+        for path in self.folder.glob("*.parquet"):
+            with path.open("rb") as file:
+                pyarrow.parquet.read_schema(file)
+        self.fold_details("density")
+
     @property
     def settings(self) -> dict[str, Any]:
         """With "tuned" for those that each fold chose."""
@@ -59,25 +72,43 @@ class Run:
         return [name for name, value in self.varied.items() if type(value) in (int, float)]
 
     def named(self, *without: str) -> str:
-        """The method and what sets this run apart, such as "knn k=30 jaccard"."""
+        """The method and what sets this run apart, such as "KNN (k=30, jaccard)"."""
         shown = {n: v for n, v in self.varied.items() if n not in without and v is not False}
-        words = (
-            name if value is True else f"{name}={_text(value)}" for name, value in shown.items()
-        )
-        return " ".join([self.metrics["method"], *words])
+        words = [settings_text(shown), "given test times" * self.metrics["test_times"]]
+        own = ", ".join(filter(None, words))
+        title = self.metrics.get("title") or title_of(self.metrics["method"])
+        return f"{title} ({own})" if own else title
 
     @property
     def label(self) -> str:
         return self.named()
 
     @property
+    def borrows(self) -> bool:
+        """Whether its lists only reorder the candidates of another method."""
+        return self.metrics["ranker"] not in (None, self.metrics["method"])
+
+    def lists_named(self, *without: str) -> str:
+        """A borrowed ranker comes first, since the list is mostly its work."""
+        own = self.named("ranker", *without)
+        if self.borrows:
+            return f"{title_of(self.ranker)}, reordered by {own}"
+        return own if self.metrics["ranker"] else f"{own}, by predicted rating"
+
+    @property
+    def tuning(self) -> str:
+        """What the folds chose most often, and from how many settings."""
+        if not (chosen := self.metrics.get("chosen")):
+            return "unknown" if self.metrics.get("external") else "not tuned"
+        ((text, count),) = Counter(map(settings_text, chosen)).most_common(1)
+        folds = f" in {count} of {len(chosen)} folds" * (count < len(chosen))
+        tried = self.metrics.get("settings_tried")
+        return f"{text}{folds}" + (f"; {tried:g} tried" if tried else "")
+
+    @property
     def ranker(self) -> str:
         """Whose candidates its lists hold."""
         return self.metrics["ranker"] or "none"
-
-    @property
-    def series(self) -> str:
-        return self.named(*self.swept_numbers)
 
     def conditions_but(self, *without: str) -> str:
         split = self.metrics["split_settings"]
@@ -110,6 +141,8 @@ class Run:
             "run": str(self.folder),
             **{n: metrics[n] for n in ("method", "dataset", "split")},
         }
+        of_lists = {"lists": self.lists_named()} if "ranked_users" in metrics else {}
+        leading |= {"format": metrics["format"], "tuning": self.tuning, **of_lists}
         return leading | plain | {"folds": len(metrics["folds"])} | settings
 
     @cached_property
@@ -133,16 +166,39 @@ class Run:
         path = self.folder / "training.csv"
         return pd.read_csv(path) if path.exists() else None
 
-    def errors_by_user(self, power: int) -> pd.DataFrame:
-        """The `sum` and `count` of each user's test errors, over all folds, by sorted id."""
-        path = self.folder / "predictions.parquet"
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return self._table("predictions", ["fold", "user", "rating", "prediction", "source"])
+
+    @cached_property
+    def users(self) -> pd.DataFrame | None:
+        """Each test user's own scores. Format 1 has none."""
+        return self._table("users") if (self.folder / "users.parquet").exists() else None
+
+    def _table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+        path = self.folder / f"{name}.parquet"
         try:
             with path.open("rb") as file:  # Arrow takes a path with a colon for a URI.
-                rows = pd.read_parquet(file, columns=["user", "rating", "prediction"])
+                return pd.read_parquet(file, columns=columns)
         except ValueError as error:
             raise PeerageError(f"{path} is damaged: {error}") from None
-        errors = (rows["prediction"].astype(float) - rows["rating"]).abs() ** power
-        return errors.groupby(rows["user"]).agg(["sum", "count"])
+
+
+def title_of(method: str) -> str:
+    """The name of its class, if it is one of ours."""
+    return METHODS[method].rpartition(".")[2] if method in METHODS else method
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """
+    >>> settings_text({"k": 30, "jaccard": True, "item_based": False})
+    'k=30, jaccard, not item_based'
+    """
+    flags = {True: "{}", False: "not {}"}
+    return ", ".join(
+        flags[value].format(name) if isinstance(value, bool) else f"{name}={_text(value)}"
+        for name, value in settings.items()
+    )
 
 
 def _text(value: Any) -> Any:

@@ -13,6 +13,7 @@ import torch
 
 from peerage.core.ownership import IsOurs, replacing_all, require_replaceable
 from peerage.core.staging import staged
+from peerage.data.io.writing import with_plain_ids
 from peerage.evaluation.protocol import PREDICTION_COLUMNS, Evaluation
 from peerage.evaluation.records import FORMAT, REQUIRED
 from peerage.model.model import Model
@@ -31,6 +32,17 @@ def _is_predictions(path: Path) -> bool:
     return [name for name in names if name not in ("lower", "upper")] == list(PREDICTION_COLUMNS)
 
 
+def _begins_with(*columns: str) -> IsOurs:
+    def is_ours(path: Path) -> bool:
+        with path.open("rb") as file:
+            names = pyarrow.parquet.read_schema(file).names
+        return tuple(names[: len(columns)]) == columns and _is_details(
+            path.with_name("details.json")
+        )
+
+    return is_ours
+
+
 def _is_curves(path: Path) -> bool:
     with path.open("rb") as file:
         return file.readline(100).strip() == b"fold,epoch,training_loss,validation_loss"
@@ -47,6 +59,8 @@ def _is_metrics(path: Path) -> bool:
 CONTENTS: dict[str, IsOurs] = {
     "config.yaml": _is_config,
     "predictions.parquet": _is_predictions,
+    "lists.parquet": _begins_with("fold", "user", "rank", "item", "score"),
+    "users.parquet": _begins_with("fold", "user", "known"),
     "training.csv": _is_curves,
     "details.json": _is_details,
     "model": is_saved_model,
@@ -65,8 +79,9 @@ def write_run(
     folder: Path,
     evaluation: Evaluation,
     description: Mapping[str, Any],
-    config: str,
-    model: Model | None,
+    details: Mapping[str, Any],
+    config: str | None = None,
+    model: Model | None = None,
 ) -> None:
     """Write a whole run, replacing any earlier one, or change nothing."""
     versions = {name: version(name) for name in ("peerage", "torch", "numpy", "pandas")}
@@ -80,13 +95,17 @@ def write_run(
         "versions": {**versions, "python": platform.python_version()},
     }
     with replacing_all(folder, CONTENTS) as scratch:
-        (scratch / "config.yaml").write_text(config, encoding="utf-8")
-        (scratch / "predictions.parquet").write_bytes(
-            evaluation.predictions.to_parquet(index=False)
-        )
-        if not evaluation.curves.empty:
-            evaluation.curves.to_csv(scratch / "training.csv", index=False)
-        (scratch / "details.json").write_text(json.dumps(evaluation.details), encoding="utf-8")
+        if config is not None:
+            (scratch / "config.yaml").write_text(config, encoding="utf-8")
+        tables = evaluation.predictions, evaluation.table("lists"), evaluation.table("users")
+        for name, table in zip(("predictions", "lists", "users"), tables, strict=True):
+            if table is not None:
+                content = with_plain_ids(table, as_text=True).to_parquet(index=False)
+                (scratch / f"{name}.parquet").write_bytes(content)
+        if (losses := evaluation.table("losses")) is not None:
+            losses.to_csv(scratch / "training.csv", index=False)
+        text = json.dumps(evaluation.details | dict(details))
+        (scratch / "details.json").write_text(text, encoding="utf-8")
         if model is not None:
             model.save(scratch / "model")
         (scratch / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="utf-8")

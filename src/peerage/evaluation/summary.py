@@ -1,8 +1,8 @@
-"""Gather finished runs, name them by what sets them apart, and list the unfinished ones."""
+"""Gather finished runs, name them by what sets them apart, and list the other folders."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,63 +11,76 @@ import pandas as pd
 
 from peerage.core.errors import PeerageError
 from peerage.evaluation.records import Run
-
-LIST_METRIC = "ndcg_at_10"
+from peerage.model.measures import Measure
 
 
 @dataclass(frozen=True)
 class Summary:
     runs: list[Run]
-    unfinished: list[Path]
+    left_out: dict[Path, str]  # The other folders, each with the reason.
 
     @property
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(run.row() for run in self.runs)
 
-    def untested(self, metric: str) -> list[Run]:
-        return [run for run in self.runs if not {metric, LIST_METRIC} & run.metrics.keys()]
-
-    def with_rankers(self, metric: str) -> list[list[Run]]:
-        """The groups by list quality, where a method that only ranks has no place by `metric`."""
-        groups = self.comparable(LIST_METRIC)
-        return [runs for runs in groups if any(metric not in run.metrics for run in runs)]
-
-    def comparable(self, metric: str) -> list[list[Run]]:
-        """Groups of runs that trained and tested on the same ratings, each with its best first."""
+    def comparable(self, measure: Measure) -> list[list[Run]]:
+        """Groups of runs that have the figure, for the same test events and the same question."""
         groups = defaultdict(list)
         for run in self.runs:
-            if metric in run.metrics:
-                groups[run.metrics["split_digest"]].append(run)
-
-        sign = -1 if metric == LIST_METRIC else 1
+            if measure.name in run.metrics:
+                asked = run.metrics.get("ranked_users") if measure.of_lists else None
+                groups[run.metrics["split_digest"], asked].append(run)
 
         def place(runs: list[Run]) -> tuple[str, int, int]:
             split = runs[0].metrics["split_settings"]
             return runs[0].metrics["dataset"], split["drop_last_months"], split["keep"] or 0
 
-        ranked = (
-            sorted(runs, key=lambda run: sign * run.metrics[metric]) for runs in groups.values()
-        )
-        return sorted(ranked, key=place)
+        if measure.base not in ("mae", "rmse", "mse", "mae_per_user"):
+            return sorted(
+                (part for runs in groups.values() for part in _by_relevance(runs)), key=place
+            )
+        return sorted(groups.values(), key=place)
 
 
-def summarize(folders: Iterable[Path]) -> Summary:
+def _by_relevance(runs: list[Run]) -> list[list[Run]]:
+    """Apart, if they differ in what counts as relevant. Format 1 does not say."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[repr([run.fold_details(name) for name in ("relevant", "repeats")])].append(run)
+    unsaid = groups.pop("[[], []]", []) if len(groups) == 2 else []
+    return [[*own, *unsaid] for own in groups.values()]
+
+
+def summarize(folders: Sequence[Path]) -> Summary:
     """Every run anywhere under the folders."""
     runs: dict[Path, Run] = {}
-    unfinished = []
+    left_out: dict[Path, str] = {}
+
+    def unreadable(error: OSError) -> None:
+        left_out[Path(error.filename)] = f"cannot be read ({error.strerror})"
+
     for folder in folders:
         if not folder.is_dir():
             raise PeerageError(f"{folder} is not a folder")
-        for parent, children, files in os.walk(folder):
+        for parent, children, files in os.walk(folder, onerror=unreadable):
             children[:] = sorted(child for child in children if not child.startswith("."))
-            if run := Run.read(Path(parent)):
-                runs[run.folder.resolve()] = run
-                children.clear()
-            elif {"metrics.json", "config.yaml"} & set(files) or not (children or files):
-                unfinished.append(Path(parent))
+            try:
+                if run := Run.read(Path(parent)):
+                    children.clear()
+                    run.require_readable()
+                    runs[run.folder.resolve()] = run
+                elif "metrics.json" in files:
+                    left_out[Path(parent)] = (
+                        "cannot be read (its metrics.json is no finished run's)"
+                    )
+                elif "config.yaml" in files or not (children or files):
+                    left_out[Path(parent)] = "unfinished"
+            except (OSError, ValueError, TypeError, KeyError) as error:
+                left_out[Path(parent)] = f"cannot be read ({error})"
     if not runs:
-        raise PeerageError(f"no finished run in {', '.join(map(str, folders))}")
-    return Summary(_with_differences(list(runs.values())), unfinished)
+        causes = "".join(f"; {path} {why}" for path, why in left_out.items() if "read" in why)
+        raise PeerageError(f"no finished run in {', '.join(map(str, folders))}{causes}")
+    return Summary(_with_differences(list(runs.values())), left_out)
 
 
 def _with_differences(runs: list[Run]) -> list[Run]:
@@ -78,7 +91,10 @@ def _with_differences(runs: list[Run]) -> list[Run]:
         return seen[run.metrics["data_digest"], run.metrics["method"], name]
 
     def settings_of(run: Run) -> dict[str, Any]:
-        return run.settings | {"ranker": run.ranker}
+        settings = {
+            n: v for n, v in run.settings.items() if f"{v} {n}" not in run.metrics.get("title", "")
+        }
+        return settings | {"ranker": run.ranker}
 
     for run in runs:
         for name, value in settings_of(run).items():

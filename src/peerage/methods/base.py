@@ -146,6 +146,13 @@ class Method(Settings):
     """
 
     usual_grid: ClassVar[Grid] = {}  # What `tune=usual` tries.
+    # Of a method that does both jobs: the settings that its lists do not depend on.
+    rating_settings: ClassVar[frozenset[str]] = frozenset()
+
+    @property
+    def title(self) -> str:
+        """Its name in a report."""
+        return type(self).__name__
 
     @property
     def predicts_ratings(self) -> bool:

@@ -12,6 +12,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from peerage.core.parallel import side_by_side
 from peerage.core.runtime import FLOAT, Runtime, progress
 from peerage.core.sparse import SparseRows
 from peerage.data.histories import Histories
@@ -55,7 +56,9 @@ def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
     size = others.size(1)
     solved = others.new_zeros(extra.n_rows, size)
     cells = runtime.block_size(4 * FLOAT * size, cache_mb=16)
-    for rows, positions, real in extra.by_length(cells):
+
+    def solve(block: tuple[Tensor, Tensor, Tensor]) -> None:
+        rows, positions, real = block
         roots = extra.values[positions].sqrt()[..., None]  # (B, L, 1)
         design = torch.nn.functional.embedding(extra.columns[positions], others)
         design, targets = design.mul_(roots * real[..., None]), roots + 1 / roots
@@ -66,6 +69,8 @@ def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
         found = torch.linalg.solve_triangular(root, right, upper=False)
         found = torch.linalg.solve_triangular(root.mT, found, upper=True)
         solved[rows] = (found.mT @ design if short else found.mT).squeeze(1)
+
+    side_by_side(solve, list(extra.by_length(cells)), runtime.on_cpu)
     return solved
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
+from peerage.core.parallel import side_by_side
 from peerage.core.runtime import Runtime, spans
 from peerage.core.sparse import SparseRows
 from peerage.core.topk import padded_width, top_k
@@ -86,15 +87,18 @@ def rank_by_scores(
     score: Callable[[slice], Tensor], count: int, k: int, allowed: ItemFilter, runtime: Runtime
 ) -> RankedItems:
     """`score` maps a run of b of the `count` queries to (b, I). The budget decides b."""
-    parts, n_items = [], len(allowed.offered)
+    n_items = len(allowed.offered)
     blocked, width = torch.where(allowed.offered, 0, -torch.inf), padded_width(n_items)
-    size = runtime.block_size(BYTES_PER_SCORE * width, cache_mb=64)
-    buffer = blocked.new_full((min(size, count), width), -torch.inf)
-    for rows in spans(count, size):
-        scores = buffer[: rows.stop - rows.start]
+
+    def best_of(rows: slice) -> tuple[Tensor, Tensor]:
+        scores = blocked.new_empty(rows.stop - rows.start, width)
+        scores[:, n_items:] = -torch.inf
         torch.add(score(rows).expand(len(scores), -1), blocked, out=scores[:, :n_items])
         allowed.strike_out(scores, rows)
         items = top_k(scores, k, in_order=True)
         best = scores.gather(1, items)
-        parts.append((items.masked_fill_(best == -torch.inf, -1), best))
+        return items.masked_fill_(best == -torch.inf, -1), best
+
+    size = runtime.block_size(BYTES_PER_SCORE * width, cache_mb=64)
+    parts = side_by_side(best_of, spans(count, size), runtime.on_cpu)
     return RankedItems(*map(torch.cat, zip(*parts, strict=True)))

@@ -155,6 +155,11 @@ class Fitted:
         """The items that have a training rating. (I,) bool."""
         return self.train.counts[1] > 0
 
+    @property
+    def uses_times(self) -> bool:
+        """Whether the predictor can use the time at which a rating is given."""
+        return isinstance(self.predictor, Timed) and self.train.timestamps is not None
+
     def has_events(self, users: Tensor) -> Tensor:
         return (users >= 0) & (self.queries.events.events.counts[users] > 0)
 

@@ -14,11 +14,9 @@ from peerage.core.errors import MissingSideData, PeerageError
 from peerage.core.files import PathLike, as_path
 from peerage.core.lazy import Lazy
 from peerage.core.runtime import Runtime
-from peerage.data.events import EventLog
-from peerage.data.io.frames import is_frame
-from peerage.data.ratings import Ratings
-from peerage.data.requests import read_ids, read_times
-from peerage.methods import METHODS, method_class, method_name
+from peerage.data.ratings import Ratings, as_ratings
+from peerage.data.requests import read_pairs, read_times
+from peerage.methods import METHODS, is_registered, method_class, method_name
 from peerage.methods.base import HasNeighborhoods, Method, State
 from peerage.methods.experts.pairs import Expertise
 from peerage.model import frames
@@ -26,6 +24,7 @@ from peerage.model.diversity import diverse_places, pool_size
 from peerage.model.explanations import brief_parts, prediction_parts, reasons
 from peerage.model.fitted import Fitted, FittedRanker, Source
 from peerage.model.lists import ListRequest, Order, top_lists
+from peerage.model.measures import Measure
 from peerage.model.requests import (
     Paging,
     audience,
@@ -38,7 +37,7 @@ from peerage.model.requests import (
     split_candidates,
 )
 from peerage.model.storage import save_model
-from peerage.model.tuning import Combination, choose, combinations
+from peerage.model.tuning import Combination, choose, combinations, list_measure
 
 Tune = Mapping[str, Any] | Literal["usual"] | None
 
@@ -60,6 +59,7 @@ class Model:
         *,
         ranker: "str | Method | Model | None" = DEFAULT_RANKER,
         tune: Tune = None,
+        metric: str | None = None,
         seed: int = 0,
         device: str = "auto",
         memory_gb: float | None = None,
@@ -67,11 +67,13 @@ class Model:
     ) -> None:
         """A method that only predicts ratings takes its lists' candidates from `ranker`.
 
-        With `tune`, such as {"k": [10, 30]}, each fit picks settings on validation ratings.
+        With `tune`, such as {"k": [10, 30]}, each fit picks settings on validation events. It goes
+        by `metric`, which is by default the MAE, or nDCG@10 for a ranker.
         """
         self.method, self.ranker = method, None if method.ranks_items else _ranking_method(ranker)
         self._options, self._ranker_options = _combinations(method, self.ranker, tune or {})
-        self._chosen: dict[str, Any] = {}
+        self.measure = None if metric is None else Measure.checked(metric)
+        self._choice = Combination({}, method)
         self.runtime = Runtime(
             seed=seed, device=device, memory_gb=memory_gb, distributed=distributed
         )
@@ -108,19 +110,26 @@ class Model:
         """What `tune` chose. The ranker's settings follow once it is fitted."""
         ranker = self._fitted.ranker if self._fitted and self._ranker_options else None
         if ranker is None or not ranker.is_made:
-            return self._chosen
+            return self._choice.settings
         tuned = self._ranker_options[0].settings
-        return self._chosen | {f"ranker.{name}": getattr(ranker().method, name) for name in tuned}
+        own = {f"ranker.{name}": getattr(ranker().method, name) for name in tuned}
+        return self._choice.settings | own
+
+    @property
+    def settings_tried(self) -> int:
+        """How many combinations the last fit chose from, its ranker's included."""
+        tuned = any(name.startswith("ranker.") for name in self.chosen)
+        return self._choice.tried + tuned * (len(self._ranker_options) - (self._choice.tried == 1))
 
     def fit(self, ratings: Any) -> Self:
         """Learn from `Ratings`, an `EventLog`, a frame of any library, or a SciPy matrix."""
-        train = _as_ratings(ratings)
+        train = as_ratings(ratings)
         self.require_suited(train)
         train, runtime, rankers = train.to(self.runtime.device), self.runtime, self._ranker_options
-        chosen, method = choose(self._options, train, runtime)
-        borrowed = Lazy(partial(fit_ranker, rankers, train, runtime)) if rankers else None
-        self._fitted = Fitted.fit(method, train, runtime, borrowed)
-        self._chosen, self.method = chosen, method
+        choice = choose(self._options, train, runtime, self.measure, self.ranker)
+        fit = partial(_fit_ranker, rankers, train, runtime, self.measure)
+        self._fitted = Fitted.fit(choice.method, train, runtime, Lazy(fit) if rankers else None)
+        self._choice, self.method = choice, choice.method
         return self
 
     def require_suited(self, ratings: Ratings) -> None:
@@ -130,7 +139,7 @@ class Model:
                 f"{method_name(type(self.method))} predicts ratings, and these events have none. "
                 f"The methods that learn from clicks or purchases are {_ranker_names()}"
             )
-        least = max(method.least_memory(ratings) for _, method in self._options)
+        least = max(option.method.least_memory(ratings) for option in self._options)
         self.runtime.require(least, f"{type(self.method).__name__} on {ratings.counted()}")
 
     def withhold(self, ratings: Ratings) -> None:
@@ -142,18 +151,24 @@ class Model:
 
         One user may go with many items, or one item with many users. A frame's index is kept.
         `times`, as dates or Unix times, says when each rating is given, for a method that uses it.
+        By default they are those of the table's time column, which False ignores.
         """
         self.fitted.rating_predictor()
         if items is None:
-            users, items = read_ids(users, self.ratings, user=None, item=None)
+            column = None if times is None and self.fitted.uses_times else False
+            users, items, own = read_pairs(users, self.ratings, timestamp=column)
+            times = own if times is None else times
         user_ids, user_indices = locate_ids(self.ratings, users, "user")
         item_ids, item_indices = locate_ids(self.ratings, items, "item")
         if is_list_like(users) and is_list_like(items) and len(user_ids) != len(item_ids):
             raise PeerageError(f"got {len(user_ids)} users but {len(item_ids)} items")
         user_indices, item_indices = torch.broadcast_tensors(user_indices, item_indices)
         count = len(user_indices)
-        if times is not None:
-            times = read_times(times, count).to(self.runtime.device)
+        times = (
+            None
+            if times is None or times is False
+            else read_times(times, count).to(self.runtime.device)
+        )
         answers = self.fitted.predict(user_indices, item_indices, times)
         warn_if_mostly_unknown(answers.sources)
         user_ids, item_ids = (
@@ -305,8 +320,11 @@ class Model:
         return people.fitted, people.users, locate_items(self.ratings, item, strict=True)[1]
 
 
-def fit_ranker(options: Sequence[Combination], train: Ratings, runtime: Runtime) -> FittedRanker:
-    return FittedRanker.fit(choose(options, train, runtime, for_lists=True).method, train, runtime)
+def _fit_ranker(
+    options: Sequence[Combination], train: Ratings, runtime: Runtime, measure: Measure | None
+) -> FittedRanker:
+    choice = choose(options, train, runtime, list_measure(measure))
+    return FittedRanker.fit(choice.method, train, runtime)
 
 
 def _ranker_names() -> str:
@@ -317,7 +335,7 @@ def _ranking_method(ranker: "str | Method | Model | None") -> Method | None:
     if ranker is None or ranker == "none":
         return None
     method = ranker.method if isinstance(ranker, Model) else ranker
-    method = method_class(method)() if isinstance(method, str) and method in METHODS else method
+    method = method_class(method)() if isinstance(method, str) and is_registered(method) else method
     if not isinstance(method, Method) or not method.ranks_items:
         raise PeerageError(f"ranker={ranker!r} does not rank items; try {_ranker_names()} or none")
     return method
@@ -338,18 +356,6 @@ def _combinations(
             "tune.ranker needs a ranker's settings, as in +tune.ranker.ridge=[100,300]"
         )
     return combinations(method, own), [] if ranker is None else combinations(ranker, rankers)
-
-
-def _as_ratings(data: Any) -> Ratings:
-    if isinstance(data, EventLog):
-        return Ratings.from_events(data.with_sorted_ids()).learnable()
-    if is_frame(data):
-        return Ratings.from_frame(data)
-    if hasattr(data, "tocoo"):
-        return Ratings.from_sparse(data)
-    if not isinstance(data, Ratings) or data.n_events == 0:
-        raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
-    return data
 
 
 def warn_if_mostly_unknown(sources: Tensor) -> None:

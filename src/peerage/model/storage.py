@@ -27,7 +27,7 @@ from peerage.data.storage import (
     read_parts,
     write_parts,
 )
-from peerage.methods import METHODS, method_class, method_name
+from peerage.methods import is_registered, method_class, method_name
 from peerage.methods.base import Method
 from peerage.model.fitted import Fitted, FittedRanker
 from peerage.model.migration import from_format_1
@@ -149,9 +149,10 @@ def _method(
     description: dict[str, Any], own: type[Method] | None, folder: Path, role: str
 ) -> Method:
     name = description["method"]
-    if own is None and name not in METHODS:
+    if own is None and not is_registered(name):
         raise PeerageError(
-            f"{folder} holds the {role} {name!r}, which is not part of this peerage; "
-            f"pass its class, as in peerage.load(folder, {role}=MyMethod)"
+            f"{folder} holds the {role} {name!r}, which is not part of this peerage; install "
+            f"the package that registers it, or pass its class, as in "
+            f"peerage.load(folder, {role}=MyMethod)"
         )
     return (own or method_class(name))(**description["settings"])

@@ -29,9 +29,8 @@ def _are_figures(folder: Path) -> bool:
 
 
 def _is_table(path: Path) -> bool:
-    return b"& p against the best &" in path.read_bytes() and _is_unedited(
-        path, path.with_name(PAGE)
-    )
+    ours = re.search(b"^% Tables from peerage|& p against the best &", path.read_bytes())
+    return bool(ours) and _is_unedited(path, path.with_name(PAGE))
 
 
 def _is_summary(path: Path) -> bool:

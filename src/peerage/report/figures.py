@@ -1,110 +1,66 @@
 """The report's figures. Each function yields those that its runs give reason for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import cycle
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from operator import methodcaller
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from peerage.evaluation.records import Run
-from peerage.report.standings import METRIC_NAMES, Standing
+from peerage.model.measures import Measure
+from peerage.report.drawing import AUDIT, Picture, Points, add_legend, canvas, line_chart
+from peerage.report.entries import Entry
+from peerage.report.standings import Standing
+from peerage.report.tables import cutoffs_of
 
-STYLE = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.alpha": 0.3,
-    "font.size": 9,
-    "legend.frameon": False,
-    "lines.markersize": 4,
-    "svg.hashsalt": "peerage",
-    # Users' text stays text, whatever dollar signs it holds.
-    "text.parse_math": False,
-}
-SIZE = (5.0, 3.7)
-MOST_LINES, FEWEST_RATINGS = 6, 30
-AUDIT = "leak, not a method: weights picked on test"
+MOST_LINES, FEWEST_RATINGS = 7, 30
 SPLIT_AXES = {"keep": ("ratings kept", "mse"), "drop_last_months": ("months dropped", "mae")}
 
-Points = Sequence[tuple[float, float]]
 Chart = dict[str, Any]  # The fields of `peerage.methods.base.Chart`.
 FoldValues = dict[str, list[list[float]]]  # By run, the values of a chart in each fold.
 
 
-class Picture(NamedTuple):
-    caption: str
-    figure: Figure
-
-
-def _canvas(x: str, y: str, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(SIZE, layout="constrained")
-    axes = figure.add_subplot(**options)
-    axes.set(xlabel=x, ylabel=y)
-    return figure, axes
-
-
-def _lines(caption: str, x: str, y: str, lines: dict[str, Points], *, log: bool = False) -> Picture:
-    figure, axes = _canvas(x, y)
-    looks = zip(cycle(colormaps["tab10"](range(10))), cycle("os^Dv<>"))
-    for (label, points), (color, marker) in zip(lines.items(), looks, strict=False):
-        look = {"color": "0.3", "ls": ":"} if label == AUDIT else {"color": color, "marker": marker}
-        # Every other line is dashed and hollow, so that two which coincide both show.
-        look |= (
-            {"ls": "--", "mfc": "none", "ms": 6} if len(axes.lines) % 2 and label != AUDIT else {}
-        )
-        axes.plot(*zip(*sorted(points), strict=True), label=label, **look)
-    if log:
-        _log_scale(axes)
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
-    _legend(figure, list(lines))
-    return Picture(caption, figure)
-
-
-def _log_scale(axes: Any) -> None:
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.xaxis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
-
-
-def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    columns = max(1, min(5, 70 // (8 + max(map(len, labels)))))
-    figure.set_figheight(SIZE[1] + 0.18 * len(labels) / columns)
-    figure.legend(loc="outside lower center", ncols=columns)
-
-
-def _grouped(runs: Iterable[Run], key: Callable[[Run], Any]) -> dict[Any, list[Run]]:
+def _grouped(things: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
     groups = defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
+    for thing in things:
+        groups[key(thing)].append(thing)
     return groups
+
+
+def _in_parts(things: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Too many lines cannot be told apart, so they are shared among several figures."""
+    count = -(-len(things) // MOST_LINES)
+    for number, places in enumerate(np.array_split(range(len(things)), count) if count else ()):
+        yield f" ({number + 1} of {count})" * (count > 1), [things[place] for place in places]
 
 
 def swept_settings(standing: Standing) -> Iterator[Picture]:
     """A curve for each number that was swept, with a panel for each similarity."""
+    measures = [standing.measure, *([] if standing.measure.of_lists else [Measure.of("f1")])]
     for name in sorted({name for run in standing.runs for name in run.swept_numbers}):
-        runs = [run for run in standing.runs if name in run.swept_numbers]
-        runs.sort(key=lambda run: run.series)  # So that a line keeps its colour in every panel.
-        for metric in (standing.metric, "f1"):
-            for similarity, panel in _grouped(runs, lambda r: r.varied.get("similarity")).items():
+        entries = [e for e in standing.entries if name in e.run.swept_numbers and not e.prefix]
+        entries.sort(
+            key=lambda entry: entry.series
+        )  # So that a line keeps its colour in every panel.
+        panels = _grouped(entries, lambda entry: entry.run.varied.get("similarity"))
+        for measure in dict.fromkeys(measures):
+            for similarity, panel in panels.items():
                 lines = defaultdict(list)
-                for run in panel:
-                    lines[run.named(name, "similarity")].append(
-                        (run.varied[name], run.metrics[metric])
-                    )
-                    if metric == "mae" and (leak := run.mean_detail("mae_picked_on_test")):
-                        lines[AUDIT].append((run.varied[name], leak))
-                caption = f"{METRIC_NAMES[metric]} against {name}" + f", {similarity}" * bool(
-                    similarity
+                for entry in panel:
+                    x = entry.run.varied[name]
+                    lines[entry.named(name, "similarity")].append((x, entry.value(measure.name)))
+                    if measure.name == "mae" and (
+                        leak := entry.run.mean_detail("mae_picked_on_test")
+                    ):
+                        lines[AUDIT].append((x, leak))
+                caption = f"{measure.label} against {name}" + f", {similarity}" * bool(similarity)
+                ordered: dict[str, Points] = dict(
+                    sorted(lines.items(), key=lambda line: line[0] == AUDIT)
                 )
-                ordered = dict(sorted(lines.items(), key=lambda line: line[0] == AUDIT))
-                yield _lines(caption, name, METRIC_NAMES[metric], ordered)  # type: ignore[arg-type]
+                yield line_chart(caption, name, measure.label, ordered)
 
 
 def swept_splits(runs: Sequence[Run]) -> Iterator[Picture]:
@@ -118,112 +74,150 @@ def swept_splits(runs: Sequence[Run]) -> Iterator[Picture]:
                     (run.metrics["ratings"] if value is None else value, run.metrics[metric])
                 )
             if len({x for points in lines.values() for x, _ in points}) > 1:
-                caption = f"{group[0].metrics['dataset']}: {METRIC_NAMES[metric]} against {axis}"
-                yield _lines(caption, axis, METRIC_NAMES[metric], dict(lines))
+                caption = (
+                    f"{group[0].metrics['dataset']}: {Measure.of(metric).label} against {axis}"
+                )
+                yield line_chart(caption, axis, Measure.of(metric).label, dict(lines))
+
+
+def _leaders(standing: Standing) -> list[Entry]:
+    return [standing.entries[place] for place in standing.leaders]
+
+
+def _scatter(
+    standing: Standing, against: str, axis: str, x: Callable[[Entry], float | None], *, log: bool
+) -> Iterator[Picture]:
+    name, entries = standing.measure.name, _leaders(standing)
+    points = {e.label: [(own, e.value(name) or 0)] for e in entries if (own := x(e)) is not None}
+    lacking = "; ".join(entry.label for entry in entries if entry.label not in points)
+    caption = f"{standing.measure.label} against {against}" + f" (not known for {lacking})" * bool(
+        lacking
+    )
+    if len(points) > 1:
+        yield line_chart(caption, axis, standing.measure.label, dict(points), log=log)
 
 
 def accuracy_against_time(standing: Standing) -> Iterator[Picture]:
-    leaders = standing.leaders
-    if len(leaders) > 1:
-        points = zip(leaders["label"], leaders["seconds"], leaders[standing.metric], strict=True)
-        name = METRIC_NAMES[standing.metric]
-        lines: dict[str, Points] = {label: [(seconds, score)] for label, seconds, score in points}
-        shared = " (shared between values of k)" * bool(leaders["runs_sharing_time"].max() > 1)
-        yield _lines(
-            f"{name} against time", f"seconds to fit and predict{shared}", name, lines, log=True
-        )
+    shared = any(run.metrics.get("runs_sharing_time", 1) > 1 for run in standing.runs)
+    axis = f"seconds to fit and {'list' if standing.measure.of_lists else 'predict'}"
+    axis += " (shared between values of k)" * shared
+    return _scatter(standing, "time", axis, lambda entry: entry.seconds, log=True)
 
 
-def _leading_runs(standing: Standing, has: Callable[[Run], Any]) -> list[Run]:
-    return [run for row in standing.leaders.index if has(run := standing.runs[row])][:MOST_LINES]
+def accuracy_against_coverage(standing: Standing) -> Iterator[Picture]:
+    name, axis = f"coverage_at_{standing.measure.cutoff}", "share of the items on some list"
+    return _scatter(standing, "coverage", axis, lambda entry: entry.value(name), log=False)
+
+
+def by_cutoff(standing: Standing) -> Iterator[Picture]:
+    cutoffs, base = cutoffs_of(standing), standing.measure.base
+    label = standing.measure.label.partition("@")[0]
+    for part, entries in _in_parts(_leaders(standing)) if len(cutoffs) > 1 else ():
+        lines: dict[str, Points] = {
+            entry.label: [
+                (c, v) for c in cutoffs if (v := entry.value(f"{base}_at_{c}")) is not None
+            ]
+            for entry in entries
+        }
+        yield line_chart(f"{label} against the cut-off{part}", "cut-off", label, lines)
 
 
 def errors_by_activity(standing: Standing) -> Iterator[Picture]:
+    """The counts along the top say how much each point rests on."""
+    runs = [entry.run for entry in _leaders(standing) if entry.run.fold_details("error_by_users")]
     for side, noun in (("users", "user"), ("items", "item")):
-        lines: dict[str, Points] = {}
-        for run in _leading_runs(standing, lambda run: run.fold_details("error_by_users")):
-            totals, counts = np.sum(run.fold_details(f"error_by_{side}"), axis=0)
-            bands = [band for band in np.flatnonzero(counts >= FEWEST_RATINGS) if band]
-            if bands:
-                lines[run.label] = [(1.5 * 2 ** (b - 1), totals[b] / counts[b]) for b in bands]
-        if lines:
-            axis = f"the {noun}'s training ratings"
-            yield _lines(f"MAE by {axis}", axis, "MAE", lines, log=True)
+        for part, own in _in_parts(runs):
+            sums = {run.label: np.sum(run.fold_details(f"error_by_{side}"), axis=0) for run in own}
+            counts = sums[own[0].label][1]
+            bands = np.flatnonzero(counts[1:] >= FEWEST_RATINGS) + 1
+            if len(bands) == 0:
+                continue
+            places, axis = 1.5 * 2.0 ** (bands - 1), f"the {noun}'s training ratings"
+            lines: dict[str, Points] = {
+                label: list(zip(places, totals[bands] / counts[bands], strict=True))
+                for label, (totals, _) in sums.items()
+            }
+            picture = line_chart(f"MAE by {axis}{part}", axis, "MAE", lines, log=True)
+            raters = own[0].fold_details(f"raters_by_{side}")
+            behind = (np.mean(raters, axis=0) if raters else counts)[bands]
+            top = picture.figure.axes[0].secondary_xaxis("top")
+            top.set_xticks(places, [f"{count:,.0f}" for count in behind], fontsize=7)
+            top.minorticks_off()
+            top.set_xlabel(f"{'users' if raters else 'test ratings'} behind each point", fontsize=8)
+            yield picture
 
 
-def own_charts(standing: Standing) -> Iterator[Picture]:
+def own_charts(runs: Sequence[Run]) -> Iterator[Picture]:
     """The charts that methods record of their fits. Those with one title share a figure."""
-    charts = {
-        c["title"]: c for run in standing.runs for fold in run.fold_details("charts") for c in fold
-    }
+    charts = {c["title"]: c for run in runs for fold in run.fold_details("charts") for c in fold}
     for title, chart in charts.items():
-        leaders = _leading_runs(standing, methodcaller("charts", title))
-        if leaders:
+        for part, own in _in_parts([run for run in runs if run.charts(title)]):
             draw = {"curve": _curves, "histogram": _histograms, "bars": _bars}[chart["kind"]]
-            yield draw(
-                chart, {run.label: [c["values"] for c in run.charts(title)] for run in leaders}
-            )
+            folds = {run.label: [c["values"] for c in run.charts(title)] for run in own}
+            yield from draw(chart | {"title": title + part}, folds)
 
 
-def _curves(chart: Chart, folds: FoldValues) -> Picture:
+def _curves(chart: Chart, folds: FoldValues) -> Iterator[Picture]:
     lines: dict[str, Points] = {label: list(enumerate(own[0])) for label, own in folds.items()}
-    return _lines(f"{chart['title']}, first fold", chart["x"], chart["y"], lines)
+    yield line_chart(f"{chart['title']}, first fold", chart["x"], chart["y"], lines)
 
 
-def _histograms(chart: Chart, folds: FoldValues) -> Picture:
-    figure, axes = _canvas(chart["x"], chart["y"])
+def _histograms(chart: Chart, folds: FoldValues) -> Iterator[Picture]:
+    figure, axes = canvas(chart["x"], chart["y"])
     for label, own in folds.items():
         counts = np.sum(own, axis=0)
         axes.stairs(counts / counts.sum(), np.linspace(0, 1, len(counts) + 1), label=label, lw=1.5)
-    _legend(figure, list(folds))
-    return Picture(chart["title"], figure)
+    add_legend(figure, list(folds))
+    yield Picture(chart["title"], figure)
 
 
-def _bars(chart: Chart, folds: FoldValues) -> Picture:
-    """Of the best run alone."""
-    (label, own), *_ = folds.items()
-    figure, axes = _canvas(chart["x"], chart["y"])
+def _bars(chart: Chart, folds: FoldValues) -> Iterator[Picture]:
     names = [name.replace("_", " ") for name in chart["labels"]]
-    axes.barh(names, np.mean(own, axis=0), alpha=0.6)
-    for values in own:
-        axes.plot(values, names, "k.")
-    return Picture(f"{chart['title']} of {label}; dots are folds", figure)
+    for label, own in folds.items():
+        figure, axes = canvas(chart["x"], chart["y"])
+        axes.barh(names, np.mean(own, axis=0), alpha=0.6)
+        for values in own:
+            axes.plot(values, names, "k.")
+        yield Picture(f"{chart['title']} of {label}; dots are folds", figure)
 
 
-def neighborhoods(standing: Standing) -> Iterator[Picture]:
-    if runs := _leading_runs(standing, lambda run: "neighborhood_overlap" in run.metrics):
-        names = [name for name in runs[0].metrics if name.startswith("neighbors_")]
+def neighborhoods(runs: Sequence[Run]) -> Iterator[Picture]:
+    for part, own in _in_parts([run for run in runs if "neighborhood_overlap" in run.metrics]):
+        names = [name for name in own[0].metrics if name.startswith("neighbors_")]
         angles = np.linspace(0, 2 * np.pi, len(names) + 1)
-        figure, axes = _canvas("", "", projection="polar")
-        for run in runs:
+        figure, axes = canvas("", "", projection="polar")
+        for run in own:
             axes.plot(angles, [run.metrics[name] for name in [*names, names[0]]], label=run.label)
         labels = [name.removeprefix("neighbors_").replace("_", "\n") for name in names]
         axes.set_xticks(angles[:-1], labels)
         axes.tick_params(axis="x", pad=10)
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        _legend(figure, [run.label for run in runs])
-        yield Picture("Neighbours' mean expertise, in standard deviations", figure)
+        add_legend(figure, [run.label for run in own])
+        yield Picture(f"Neighbours' mean expertise, in standard deviations{part}", figure)
 
 
-def training(standing: Standing) -> Iterator[Picture]:
-    for run in _leading_runs(standing, lambda run: run.curves is not None):
-        assert run.curves is not None
+def training(runs: Sequence[Run]) -> Iterator[Picture]:
+    for run in runs:
+        if run.curves is None:
+            continue
         first = run.curves[run.curves["fold"] == 0]
         lines: dict[str, Points] = {
             kind: list(first[["epoch", f"{kind}_loss"]].dropna().itertuples(index=False))
             for kind in ("training", "validation")
         }
         if all(lines.values()):
-            yield _lines(f"Training {run.label}, first fold", "epoch", "loss", lines)
+            yield line_chart(f"Training {run.label}, first fold", "epoch", "loss", lines)
 
 
-def pictures_of(standing: Standing) -> Iterator[Picture]:
-    for draw in (
-        swept_settings,
-        accuracy_against_time,
-        errors_by_activity,
-        own_charts,
-        neighborhoods,
-        training,
-    ):
-        yield from draw(standing)
+def pictures_of(standing: Standing, drawn: Collection[Path]) -> Iterator[Picture]:
+    """The fits of the runs in the folders `drawn` have been shown under another standing."""
+    yield from swept_settings(standing)
+    yield from accuracy_against_time(standing)
+    if standing.measure.of_lists:
+        yield from accuracy_against_coverage(standing)
+        yield from by_cutoff(standing)
+    else:
+        yield from errors_by_activity(standing)
+    runs = [e.run for e in _leaders(standing) if not e.prefix and e.run.folder not in drawn]
+    for draw in (own_charts, neighborhoods, training):
+        yield from draw(runs)

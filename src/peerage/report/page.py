@@ -2,51 +2,57 @@
 
 import base64
 import io
-import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib import rc_context
 
 from peerage.core.ownership import replacing_all
 from peerage.data.io.writing import write_table
-from peerage.evaluation.records import Run
+from peerage.evaluation.records import settings_text
 from peerage.evaluation.summary import Summary
+from peerage.report import tables
 from peerage.report.contents import CONTENTS, checksums
-from peerage.report.figures import STYLE, Picture, pictures_of, swept_splits
+from peerage.report.drawing import STYLE, Picture
+from peerage.report.figures import pictures_of, swept_splits
+from peerage.report.latex import latex_of
 from peerage.report.significance import LEVEL, RESAMPLES
-from peerage.report.standings import METRIC_NAMES, Standing, standings
-
-NOT_MEASURES = ("format", "seed", "threads", "ranks", "ratings", "runs_sharing_time")
+from peerage.report.standings import Standing
 
 
-def write_report(summary: Summary, folder: Path, metric: str, figure_format: str) -> None:
+def write_report(
+    summary: Summary,
+    ranked: Sequence[Standing],
+    not_ranked: Sequence[tuple[Path, str]],
+    folder: Path,
+    figure_format: str,
+) -> None:
     """Write a whole report, replacing any earlier one, or change nothing."""
-    ranked = standings(summary, metric)
     with replacing_all(folder, CONTENTS) as scratch, rc_context(STYLE):  # type: ignore[arg-type]
         gallery = _Gallery(scratch / "figures", figure_format)
-        across = gallery.add(swept_splits([run for each in ranked for run in each.runs]))
-        sections = []
+        across = gallery.add(swept_splits([run for run in summary.runs if "mae" in run.metrics]))
+        sections, drawn = [], set[Path]()
         for standing in ranked:
             # A study across splits is told by its curves, so only its first split is drawn in full.
             settings = standing.runs[0].metrics["split_settings"]
             brief = bool(across) and bool(settings.get("keep") or settings.get("drop_last_months"))
-            sections.append(_section(standing, gallery.add([] if brief else pictures_of(standing))))
-        (scratch / "table.tex").write_text("\n".join(map(_latex, ranked)), encoding="utf-8")
+            sections.append(
+                _section(standing, gallery.add([] if brief else pictures_of(standing, drawn)))
+            )
+            drawn |= {run.folder for run in standing.runs}
+        for_paper = (s[name] for s in sections for name in ("leaders", "groups") if s[name])
+        lists = (cells for section in sections for cells in section["lists"])
+        (scratch / "table.tex").write_text(latex_of([*for_paper, *lists]), encoding="utf-8")
         write_table(summary.table, scratch / "summary.csv")
         templates = Environment(loader=PackageLoader("peerage.report", "."), autoescape=True)
         page = templates.get_template("report.html").render(
             sections=sections,
             across=across,
             summary=summary,
-            lists=[
-                (runs[0].conditions, _list_cells(runs)) for runs in summary.with_rankers(metric)
-            ],
-            untested=summary.untested(metric),
+            not_ranked=not_ranked,
             checksums=checksums(scratch),
             level=LEVEL,
             resamples=RESAMPLES,
@@ -76,84 +82,20 @@ class _Gallery:
         return embedded
 
 
-def _cells(standing: Standing, table: pd.DataFrame) -> pd.DataFrame:
-    def shown(name: str, form: str) -> Sequence[str]:
-        return ["" if pd.isna(value) else format(value, form) for value in table[name]]
-
-    metric, other = standing.metric, "rmse" if standing.metric == "mae" else "mae"
-    bounds = zip(shown("low", ".4f"), shown("high", ".4f"), strict=True)
-    cells = {
-        "rank": shown("rank", "d"),
-        "method": list(table["label"]),
-        METRIC_NAMES[metric]: shown(metric, ".4f"),
-        "95% interval": [f"{low} to {high}" if low else "" for low, high in bounds],
-        "p against the best": ["<0.001" if p == "0.000" else p for p in shown("p", ".3f")],
-        METRIC_NAMES[other]: shown(other, ".4f"),
-        "F1": shown("f1", ".4f"),
-        **({"nDCG@10 (ranker)": _with_rankers(table)} if "ndcg_at_10" in table else {}),
-        "seconds": [
-            seconds + " shared" * bool(sharing > 1)
-            for seconds, sharing in zip(
-                shown("seconds", ".2f"), table["runs_sharing_time"], strict=True
-            )
-        ],
-        "peak GB": shown("peak_gb", ".2f"),
-    }
-    return pd.DataFrame(cells)
-
-
-def _with_rankers(table: pd.DataFrame) -> list[str]:
-    figures = zip(table["ndcg_at_10"], table["ranker"].fillna("none"), strict=True)
-    return ["" if pd.isna(ndcg) else f"{ndcg:.4f} ({ranker})" for ndcg, ranker in figures]
-
-
-def _list_cells(runs: Sequence[Run]) -> pd.DataFrame:
-    table = pd.DataFrame(run.metrics for run in runs)
-    cells = {
-        "rank": table.index + 1,
-        "method": [run.label for run in runs],
-        "nDCG@10 (ranker)": _with_rankers(table),
-    }
-    for name in ("precision", "recall", "coverage"):
-        cells[f"{name}@10"] = table[f"{name}_at_10"].map("{:.4f}".format)
-    return pd.DataFrame(cells)
-
-
 def _section(standing: Standing, figures: list[dict[str, str]]) -> dict[str, Any]:
-    leaders = standing.leaders
-    names = [
-        n
-        for n in standing.table.select_dtypes("number")
-        if any(n in r.metrics for r in standing.runs)
-    ]
-    measures = leaders.set_index("label")[[n for n in names if n not in NOT_MEASURES]].T
-    measures = measures.map(lambda value: "" if pd.isna(value) else f"{value:.4f}")
-    if "ndcg_at_10" in measures.index:
-        rankers = leaders.set_index("label")[["ranker"]].fillna("none").T
-        measures = pd.concat([rankers, measures])
-    chosen = [
-        (run.label, [json.dumps(choice) for choice in run.metrics["chosen"]])
-        for run in standing.runs
-        if run.metrics.get("chosen")
-    ]
+    everyone = range(len(standing.entries))
+    cutoffs = tables.cutoffs_of(standing) if standing.measure.of_lists else []
+    tuned = (run for run in standing.runs if len(run.metrics.get("chosen", ())) > 1)
     return {
         "standing": standing,
         "density": standing.runs[0].mean_detail("density"),
-        "leaders": _cells(standing, leaders),
-        "everyone": _cells(standing, standing.table) if len(leaders) < len(standing.runs) else None,
-        "measures": measures.rename_axis("").reset_index(),
-        "chosen": chosen,
+        "leaders": tables.main_table(standing, standing.leaders),
+        "everyone": tables.main_table(standing, everyone)
+        if len(standing.leaders) < len(everyone)
+        else None,
+        "groups": tables.groups_table(standing),
+        "lists": [tables.list_table(standing, cutoff) for cutoff in cutoffs],
+        "measures": None if cutoffs else tables.every_measure(standing),
+        "chosen": [(run.label, map(settings_text, run.metrics["chosen"])) for run in tuned],
         "figures": figures,
     }
-
-
-def _latex(standing: Standing) -> str:
-    def escaped(text: str) -> str:
-        style = pd.DataFrame([[text]]).style.format(escape="latex").hide().hide(axis=1)
-        line = style.to_latex().splitlines()[1].removesuffix(r" \\")
-        return line.replace("<", r"\textless{}").replace(">", r"\textgreater{}")
-
-    cells = _cells(standing, standing.leaders).map(escaped).rename(columns=escaped)
-    caption = escaped(" ".join(f"{standing.title}. {standing.caveat}".split()))
-    columns = "rl" + "r" * (cells.shape[1] - 2)
-    return cells.style.hide().to_latex(column_format=columns, hrules=True, caption=caption)

@@ -1,10 +1,11 @@
 """`split=auto`: the split that each kind of data is usually measured on."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from peerage.core.settings import Fraction
 from peerage.data.datasets.logs import PUBLISHED_TESTS
-from peerage.data.ratings import Ratings
+from peerage.data.ratings import Ratings, as_ratings
 from peerage.data.reading import Reader
 from peerage.data.splits import Fold, Given, Holdout, LeaveLast, PerUser, Split
 
@@ -36,5 +37,6 @@ class Auto(Split):
         at_random = ratings.histories.times is None or (ratings.name and not ratings.is_implicit)
         return (Holdout if at_random else PerUser)(test_fraction=self.test_fraction, **shared)
 
-    def cut(self, ratings: Ratings, seed: int = 0, reader: Reader | None = None) -> Iterator[Fold]:
+    def cut(self, data: Any, seed: int = 0, reader: Reader | None = None) -> Iterator[Fold]:
+        ratings = as_ratings(data)
         return self.for_data(ratings).cut(ratings, seed, reader)

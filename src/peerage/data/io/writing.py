@@ -66,7 +66,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     ending = table_ending(path)
     if ending == ".xlsx" and len(frame) > SHEET_ROWS:
         raise PeerageError(f"{len(frame):,} rows do not fit an Excel sheet; write .csv or .parquet")
-    frame = _with_plain_ids(frame, as_text=ending == ".xlsx")
+    frame = with_plain_ids(frame, as_text=ending == ".xlsx")
     with replacing(path, _is_result) as scratch:
         if ending in PARQUET:
             scratch.write_bytes(frame.to_parquet(index=False))
@@ -78,7 +78,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
             _write_delimited(frame, scratch, SEPARATORS[ending], path)
 
 
-def _with_plain_ids(frame: pd.DataFrame, *, as_text: bool) -> pd.DataFrame:
+def with_plain_ids(frame: pd.DataFrame, *, as_text: bool) -> pd.DataFrame:
     """Ids from a frame may be of mixed types, or too long for a spreadsheet's numbers."""
     kept = ("string", "empty") if as_text else ("string", "empty", "integer")
     names = frame.columns.intersection(["user", "item", "similar", "id"])

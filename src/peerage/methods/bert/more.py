@@ -89,6 +89,10 @@ class BertMore(Trained):
             raise ValueError("numbers=sentence needs an encoder")
         return self
 
+    @property
+    def title(self) -> str:
+        return f"BertMore, {self.preset} preset"
+
     def fit(self, train: Ratings, runtime: Runtime) -> BertMoreState:
         text, network = self._starting_network(train, runtime)
         return {**text, **self._train(network, train, runtime)}

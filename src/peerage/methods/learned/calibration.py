@@ -1,4 +1,4 @@
-"""Train the network on most examples. The rest set its weight, and the intervals' width."""
+"""Train the network on most examples. Some others set its weight, and the rest its intervals."""
 
 import math
 
@@ -10,7 +10,8 @@ from peerage.methods.learned.network import ResidualNetwork, residual_loss
 from peerage.methods.learned.state import Calibration
 from peerage.training.network import Examples, TrainingConfig
 
-STEPS_PER_EPOCH, VALIDATION_EVERY = 48, 7
+# Of every eight examples, one validates and one calibrates, having chosen nothing.
+STEPS_PER_EPOCH, EVERY = 48, 8
 SMALLEST_BATCH, LARGEST_BATCH, WEIGHT_DECAY = 256, 1024, 0.01
 
 
@@ -30,14 +31,13 @@ def train_and_calibrate(
     from peerage.training.loop import train_network
 
     rows = torch.arange(len(baseline), device=baseline.device)
-    train = examples.take(rows[rows % VALIDATION_EVERY > 0])
-    validation, baseline = examples.take(rows[::VALIDATION_EVERY]), baseline[::VALIDATION_EVERY]
+    train, validation = examples.take(rows[rows % EVERY > 1]), examples.take(rows[::EVERY])
     size = min(max(math.ceil(len(train.targets) / STEPS_PER_EPOCH), SMALLEST_BATCH), LARGEST_BATCH)
     loss = residual_loss(power, network.std)
     config = TrainingConfig(epochs, size, learning_rate, WEIGHT_DECAY, loss=loss)
     losses = train_network(network, train, validation, config, runtime, key)
     with torch.no_grad():
-        values, sizes = network(*validation.inputs).T
+        values = network(*validation.inputs)[:, 0]
 
     def errors(predictions: Tensor) -> Tensor:
         return (predictions.clamp(*scale) - validation.targets).abs()
@@ -45,8 +45,12 @@ def train_and_calibrate(
     start = validation.inputs[0]
     network.share.fill_(weight_of_gain(errors(start) ** power - errors(values) ** power))
     values = torch.lerp(start, values, network.share)
-    weight = weight_of_gain(errors(baseline) ** power - errors(values) ** power)
-    ratio = conformal_quantile(errors(torch.lerp(baseline, values, weight)) / sizes, coverage)
+    weight = weight_of_gain(errors(baseline[::EVERY]) ** power - errors(values) ** power)
+    inputs, ratings = examples.take(rows[1::EVERY])
+    with torch.no_grad():
+        values, sizes = network(*inputs).T
+    predictions = torch.lerp(baseline[1::EVERY], values, weight).clamp(*scale)
+    ratio = conformal_quantile((predictions - ratings).abs() / sizes, coverage)
     return {"network_weight": weight, "margin_ratio": ratio, "training": losses}
 
 

@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
+from peerage.methods.learned.content import regress_rows
 from peerage.methods.learned.features import PairFeatures
 from peerage.training.network import Examples
 
 FOLDS = 10
 FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLE_SHARE = 32_000, 160_000, 0.2
-# Lists and most requests give no time, so the network must also learn to do without.
-UNTIMED_EVERY = 4
+# Lists and most requests give no time, so only every third example has one.
+TIMED_EVERY = 3
+
+
+class OutOfFold(NamedTuple):
+    examples: Examples
+    baseline: Tensor  # (N,), what `bias` predicts
+    as_new: Tensor  # (N, 2), what `bias` and the item's content predict if it has no ratings
 
 
 def inner_folds(count: int, seed: int) -> list[Tensor]:
@@ -26,9 +34,12 @@ def inner_folds(count: int, seed: int) -> list[Tensor]:
 
 
 def out_of_fold(
-    train: Ratings, features_of: Callable[[Ratings], PairFeatures], runtime: Runtime
-) -> tuple[Examples, Tensor]:
-    """The examples, and what `bias` predicts for each."""
+    train: Ratings,
+    features_of: Callable[[Ratings], PairFeatures],
+    content: Tensor,
+    runtime: Runtime,
+) -> OutOfFold:
+    """`content` (I, C) describes the items."""
     parts = []
     for fold in progress(inner_folds(len(train), runtime.seed), "inner folds"):
         rows = fold.to(runtime.device)
@@ -39,11 +50,21 @@ def out_of_fold(
         times = (
             torch.zeros_like(users).double() if train.timestamps is None else train.timestamps[rows]
         )
-        times[::UNTIMED_EVERY] = torch.nan
+        times[torch.arange(len(times), device=times.device) % TIMED_EVERY > 0] = torch.nan
         baseline = features.known.biases.predict(users, items).values
-        parts.append([train.values[rows], baseline, *_inputs(features, users, items, times)])
-    targets, baseline, *inputs = map(torch.cat, zip(*parts, strict=True))
-    return Examples(tuple(inputs), targets), baseline
+        as_new = _as_if_new(features, content, users, items)
+        parts.append(
+            [train.values[rows], baseline, as_new, *_inputs(features, users, items, times)]
+        )
+    targets, baseline, as_new, *inputs = map(torch.cat, zip(*parts, strict=True))
+    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new)
+
+
+def _as_if_new(features: PairFeatures, content: Tensor, users: Tensor, items: Tensor) -> Tensor:
+    known, latent = features.known, features.latent
+    rows = regress_rows(content, latent.items, known.matrix.column_counts).left_out
+    guesses = known.rating(latent._replace(items=rows).predict(users, items))
+    return torch.stack([known.biases.mean + known.biases.user[users], guesses], dim=1)
 
 
 def _inputs(features: PairFeatures, users: Tensor, items: Tensor, times: Tensor) -> list[Tensor]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from peerage.core.linalg import positive_inverse, singular_vectors
+from peerage.core.parallel import side_by_side
 from peerage.core.runtime import progress, spans
 from peerage.core.sparse import SparseRows
 
@@ -20,7 +21,7 @@ ITEM_DAMPING, START_DAMPING = 0.25, 20
 START_NOISE, START_VARIANCE, START_STD = 0.65, 0.1, 0.3
 LEAST_NOISE = 0.01
 RATINGS_PER_FACTOR = 2.5
-SOLVED_AT_ONCE = 2048
+SOLVED_AT_ONCE, SOLVED_ON_A_CARD = 512, 16_384
 
 
 class Posterior(NamedTuple):
@@ -183,10 +184,14 @@ def _solve(
 
     means, covariances = torch.empty_like(priors), priors.new_empty(len(priors), size, size)
     packed = pattern.times(moments)
-    for rows in spans(len(priors), SOLVED_AT_ONCE):
+
+    def solve(rows: slice) -> Tensor:
         gram = packed[rows].index_select(1, unpack.flatten()).view(-1, size, size)
         covariances[rows] = covariance = positive_inverse(gram / noise + precision)
         mean = covariance @ (right_hand_side[rows] / noise + priors[rows] @ precision)[..., None]
         means[rows] = mean.squeeze(-1)
-        error += (gram * torch.baddbmm(covariance, mean, mean.mT)).sum()
+        return (gram * torch.baddbmm(covariance, mean, mean.mT)).sum()
+
+    at_once = SOLVED_AT_ONCE if priors.is_cpu else SOLVED_ON_A_CARD
+    error += sum(side_by_side(solve, spans(len(priors), at_once), priors.is_cpu))
     return means, covariances, error - 2 * (means * right_hand_side).sum()

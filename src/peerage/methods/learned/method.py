@@ -57,6 +57,19 @@ class Learned(Method):
     """
 
     usual_grid: ClassVar[Grid] = {"objective": ["squared", "absolute"]}
+    rating_settings = frozenset(
+        {
+            "objective",
+            "coverage",
+            "k",
+            "neighbors",
+            "factors",
+            "covariance",
+            "sweeps",
+            "epochs",
+            "learning_rate",
+        }
+    )
 
     use: tuple[Literal["time", "metadata", "sentiment"], ...] = ("time", "metadata")
     objective: Literal["squared", "absolute"] = "squared"
@@ -94,7 +107,7 @@ class Learned(Method):
 
         # The examples come first, so that only one set of features is in memory at a time.
         enough = len(train) >= TOO_FEW_RATINGS
-        examples = out_of_fold(modelled, features_of, runtime) if enough else None
+        held = out_of_fold(modelled, features_of, content, runtime) if enough else None
         features = features_of(modelled)
         known, biases = features.known, features.known.biases
         network = initialized(lambda: _network(features), runtime)
@@ -102,13 +115,14 @@ class Learned(Method):
         calibration = Calibration(
             network_weight=0.0, margin_ratio=margin / network.first_size, training=[]
         )
-        if examples is not None:
+        cold_margin = margin
+        if held is not None:
             power = 2 if self.objective == "squared" else 1
             key = checkpoint_key(self, train)
             calibration = train_and_calibrate(
                 network,
-                examples[0],
-                examples[1],
+                held.examples,
+                held.baseline,
                 train.scale,
                 power,
                 self.coverage,
@@ -117,9 +131,13 @@ class Learned(Method):
                 runtime,
                 key,
             )
+            guesses = held.as_new[:, 0].lerp(held.as_new[:, 1], calibration["network_weight"])
+            errors = (guesses.clamp(*train.scale) - held.examples.targets).abs()
+            cold_margin = conformal_quantile(errors, self.coverage)
         return {
             **calibration,
             **self._cold(train, modelled, features, content, content_of, runtime),
+            "cold_margin": cold_margin,
             "modelled_items": items,
             "bias": {"mean": biases.mean, "user": biases.user, "item": biases.item},
             "std": known.std,
@@ -196,19 +214,16 @@ class Learned(Method):
         content_of: Content,
         runtime: Runtime,
     ) -> ColdState:
-        """Rows for unrated items, and a margin from treating each rated item as one."""
+        """Rows for the unrated items."""
         latent = features.latent
         regression = regress_rows(content, latent.items, modelled.counts[1])
-        guesses = latent._replace(items=regression.left_out).predict(modelled.users, modelled.items)
-        errors = (features.known.rating(guesses).clamp(*train.scale) - train.values).abs()
         unrated = train.counts[1] == 0
         rows, cold = latent.items.new_zeros(train.n_items, latent.items.size(1)), unrated.clone()
         size = runtime.block_size(BYTES_PER_DESCRIBED_ITEM, cache_mb=32)
         for items in unrated.nonzero().squeeze(1).split(size) if unrated.any() else ():
             own = content_of(items)
             rows[items], cold[items] = regression(own), own.any(dim=1)
-        margin = conformal_quantile(errors, self.coverage)
-        return {"cold_items": cold, "cold_rows": rows, "cold_margin": margin}
+        return {"cold_items": cold, "cold_rows": rows}
 
 
 def _modelled_items(train: Ratings) -> Tensor:

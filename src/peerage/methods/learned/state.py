@@ -17,7 +17,6 @@ class Calibration(TypedDict):
 class ColdState(TypedDict):
     cold_items: Tensor  # (I,) bool: unrated, but described
     cold_rows: Tensor  # (I, K), latent rows from content alone
-    cold_margin: float
 
 
 class LearnedState(Calibration, ColdState):
@@ -27,4 +26,5 @@ class LearnedState(Calibration, ColdState):
     latent: dict[str, Tensor]  # The fields of `Latent`.
     gaussian: Tensor | None
     network: Weights
+    cold_margin: float
     fallback_margin: float

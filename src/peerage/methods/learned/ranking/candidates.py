@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 import torch
 from torch import Tensor
 
-from peerage.core.products import Best, side_by_side, spans_of_cost
+from peerage.core.parallel import side_by_side
+from peerage.core.products import Best, spans_of_cost
 from peerage.core.runtime import FLOAT, Runtime
 from peerage.core.sparse import SparseRows
 from peerage.core.topk import top_k
@@ -76,5 +77,5 @@ class Candidates:
             use(rows, self.features(own, self.features.history(own), items[rows].clamp_min(0)))
 
         side_by_side(
-            work, spans_of_cost(costs, min(size, MOST_AT_ONCE * QUERY_COST)), self._runtime
+            work, spans_of_cost(costs, min(size, MOST_AT_ONCE * QUERY_COST)), self._runtime.on_cpu
         )

@@ -13,7 +13,7 @@ from peerage.methods.bias import fit_biases
 from peerage.methods.learned.latent import Latent, affordable_factors, factor_rating, fit_latent
 from peerage.methods.learned.standardized import Standardized
 
-FACTORS, SWEEPS = 32, 6
+FACTORS, SWEEPS = 32, 10
 
 
 class RatingState(TypedDict):

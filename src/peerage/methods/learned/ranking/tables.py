@@ -22,7 +22,7 @@ from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
 from peerage.methods.learned.ranking.signals import Signal
 from peerage.methods.metadata import described_alike
 
-NEIGHBORS, LONGEST = 100, 150
+NEIGHBORS, LONGEST = 100, 300
 EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 1, 64
 WALK_SOURCE_DAMPING, WALK_TARGET_DAMPING = 0.8, 0.2
 # The power of 1 / length that a user counts with; and the ridge, as a share of the square root of

@@ -33,14 +33,15 @@ from peerage.training.network import (
 
 # The less is held out, the more the signals are like the final ones, most of all by time.
 HELD_OUT, HELD_OUT_BY_TIME = 0.1, 0.05
-# An example has its hits, its first candidates, and a sample of the others.
-FIRST_KEPT, KEPT = 24, 64
-WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 10_000, 18_000, 100
+# An example has its hits, its first candidates, and a sample of the others that is this many for
+# each hit of the average example.
+FIRST_KEPT, LEAST_KEPT, KEPT_PER_HIT = 24, 64, 25
+WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 13_000, 18_000, 100
 # Small data is cut several times, within this many events in all.
 MOST_CUTS, EVENTS_IN_ALL_CUTS = 8, 3_000_000
-BYTES_PER_EXAMPLE = 2 * 120 * KEPT
+BYTES_PER_EXAMPLE = 2 * 120 * CANDIDATES
 VALIDATING_EVERY = 8
-EPOCHS, BATCH_SIZE, LEARNING_RATE = 5, 64, 0.01
+EPOCHS, MOST_STEPS, BATCH_SIZE, LEARNING_RATE = 5, 120, 64, 0.01
 # The weight decay is 1 for up to this many examples, and falls as there are more.
 DECAYED_EXAMPLES = 2000
 
@@ -102,7 +103,7 @@ def _held_out(
     cuts = min(MOST_CUTS, max(1, EVENTS_IN_ALL_CUTS // train.n_events))
     share = HELD_OUT_BY_TIME if by_time else HELD_OUT
     room = min(MOST_EXAMPLES, int(runtime.budget / 2 / BYTES_PER_EXAMPLE))
-    found = 0
+    found, kept = 0, None
     for number in progress(range(cuts), "holding events out"):
         inner, held = validation_parts(rest, share, runtime.seed + 20 + number, known_items=True)
         if (
@@ -112,7 +113,8 @@ def _held_out(
         ):
             return
         inner = replace(inner, declared_scale=train.scale, declared_relevant=train.relevant)
-        if part := _examples(inner, held, signals, tables_of, room - found, runtime):
+        if part := _examples(inner, held, signals, tables_of, room - found, kept, runtime):
+            kept = part.examples.targets.size(1)
             found += len(part.users)
             yield part
         rest = inner if by_time else train
@@ -124,6 +126,7 @@ def _examples(
     signals: list[Signal],
     tables_of: Callable[[Ratings], TablesState],
     most: int,
+    kept: int | None,
     runtime: Runtime,
 ) -> HeldOut | None:
     """One for each of at most `most` users who have a held-out item among their candidates."""
@@ -146,7 +149,10 @@ def _examples(
     useful = useful[random_mask(len(useful), most, generator).to(users.device)]
     if len(useful) == 0:
         return None
-    places, shares = _sampled_places(hits[useful], generator)
+    kept = kept or min(
+        max(KEPT_PER_HIT * int(hits.sum()) // int(hits.any(dim=1).sum()), LEAST_KEPT), hits.size(1)
+    )
+    places, shares = _sampled_places(hits[useful], kept, generator)
     users, blocks = users[useful], {}
     items, hits = items[useful].gather(1, places), hits[useful].gather(1, places)
 
@@ -163,14 +169,15 @@ def _examples(
     return HeldOut(Examples(inputs, targets), users, blocks[0].names)
 
 
-def _sampled_places(hits: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Which candidates to keep, and the chance that each had of it. (N, C) -> (N, KEPT) each."""
+def _sampled_places(hits: Tensor, kept: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Which candidates to keep, and the chance that each had of it. (N, C) -> (N, kept) each."""
     first = torch.arange(hits.size(1), device=hits.device) < FIRST_KEPT
     sure = first | hits
     draws = torch.rand(hits.shape, generator=generator, device="cpu").to(hits.device)
-    places = top_k(draws + sure, KEPT)
+    # In their own order, or a tie between scores would favour the hits.
+    places = top_k(draws + sure, kept).sort(dim=1).values
     count = sure.sum(dim=1, keepdim=True)
-    chance = (KEPT - count).clamp_min(1) / (hits.size(1) - count).clamp_min(1)
+    chance = (kept - count).clamp_min(1) / (hits.size(1) - count).clamp_min(1)
     return places, torch.where(sure.gather(1, places), 1, chance)
 
 
@@ -198,12 +205,14 @@ def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str)
     sizes = [part.size(1) for part in sample.inputs[:2]]
     network = initialized(lambda: RankingNetwork(*sizes), runtime)
     network.standardize_like(*sample.inputs[:2])
-    batch_size = min(BATCH_SIZE, math.ceil(len(examples.targets) / 20))
-    decay = min(1, DECAYED_EXAMPLES / len(examples.targets))
+    count = len(examples.targets)
+    batch_size = max(min(BATCH_SIZE, math.ceil(count / 20)), count // MOST_STEPS)
+    decay = min(1, DECAYED_EXAMPLES / count)
     config = TrainingConfig(EPOCHS, batch_size, LEARNING_RATE, decay, loss=softmax_loss)
     state["training"] = loop.train_network(network, examples, validation, config, runtime, key)
     with torch.no_grad():
-        blocks = zip(*(part.split(BATCH_SIZE) for part in validation.inputs), strict=True)
+        inputs = (*validation.inputs[:2], _padding(validation))
+        blocks = zip(*(part.split(BATCH_SIZE) for part in inputs), strict=True)
         learned = _ndcg(torch.cat([network(*block) for block in blocks]), validation.targets)
     single = _ndcg(_single(validation, best), validation.targets)
     state["validation"] = {"network": learned, names[best]: single}
@@ -217,8 +226,12 @@ def _joined(parts: list[Examples]) -> Examples:
 
 
 def _single(examples: Examples, number: int) -> Tensor:
-    candidates, _, offsets = examples.inputs
-    return candidates[:, number].float() + offsets
+    return examples.inputs[0][:, number].float() + _padding(examples)
+
+
+def _padding(examples: Examples) -> Tensor:
+    """The offsets without their part for sampling, which would favour scores of a wide range."""
+    return NO_CANDIDATE * (examples.inputs[2] == NO_CANDIDATE).float()
 
 
 def _ndcg(scores: Tensor, targets: Tensor) -> float:

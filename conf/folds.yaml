@@ -1,0 +1,8 @@
+defaults:
+  - dataset: demo
+  - split: auto
+  - _self_
+
+seed: 0
+out: null  # a folder
+format: csv  # or parquet
