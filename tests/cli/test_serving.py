@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -11,10 +12,10 @@ import pytest
 
 import peerage
 from peerage.cli import COMMANDS
+from tests.pages import ROOT, blocks_of, run_page
 from tests.samples import frame_of
 
 TEXTS = ["=1+1", "<b>x</b>", "{=A1}", "http://localhost/x", "@x", "007", "NA", "[red]é"]
-ROOT = Path(__file__).parents[2]
 MODEL = "model=run/model"
 RESULT = "user,item,prediction,source\n1,1,4.0,method\n"
 
@@ -29,11 +30,6 @@ def trained(cli, demo):
     return peerage.load("run/model")
 
 
-def blocks_of(page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(r"```(\w+)\n(.*?)```", text, flags=re.DOTALL)
-
-
 def test_the_python_page_runs_as_written():
     names = {}
     for _, block in blocks_of("python.md"):
@@ -43,30 +39,25 @@ def test_the_python_page_runs_as_written():
 
 def test_the_page_on_ones_own_method_runs_outside_the_package(tmp_path):
     folder = shutil.copytree(ROOT / "examples" / "item_mean", tmp_path / "own")
-    source, script, config, commands = (block for _, block in blocks_of("own-method.md"))
+    source, script, config, commands, entry = (block for _, block in blocks_of("own-method.md"))
     assert source == (folder / "item_mean.py").read_text()
     assert config == (folder / "conf" / "method" / "item_mean.yaml").read_text()
+    assert entry in (folder / "pyproject.toml").read_text()
     for arguments in [["-c", script], *(shlex.split(line)[1:] for line in commands.splitlines())]:
         command = [sys.executable, *arguments]
         printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
-    assert re.findall(r"^(knn|bias|item_mean\.ItemMean) ", printed.stdout, flags=re.MULTILINE) == [
-        "knn",
-        "bias",
-        "item_mean.ItemMean",
+    assert re.findall(r"^\d +(KNN|Bias|ItemMean) ", printed.stdout, flags=re.MULTILINE) == [
+        "KNN",
+        "Bias",
+        "ItemMean",
     ]
 
 
-def test_the_tutorial_runs_as_written(cli):
-    commands = 0
-    for language, block in blocks_of("tutorial.md"):
-        if language == "python":
-            exec(block, {})
-        for line in block.splitlines() if language == "sh" else ():
-            program, *arguments = shlex.split(line, comments=True)
-            status, _, err = cli(*arguments)
-            assert (program, status) == ("peerage", 0), err
-            commands += 1
-    assert commands >= 6 and read_csv("top.csv").groupby("user").size().eq(10).all()
+def test_the_tutorial_runs_as_written(cli, monkeypatch):
+    """On the sample's commoner films, to be quick."""
+    monkeypatch.setattr(peerage, "load_dataset", partial(peerage.load_dataset, min_ratings=60))
+    assert len(run_page("tutorial.md", cli)) >= 6
+    assert read_csv("top.csv").groupby("user").size().eq(10).all()
 
 
 @pytest.mark.parametrize("split", ["split=holdout", "split=given split.test=test.csv"])
@@ -74,7 +65,7 @@ def test_case_no_list_holds_an_item_rated_anywhere_in_the_input(cli, demo, split
     frame = demo.to_frame()
     frame[::5].to_csv("test.csv", index=False)
     (frame.drop(frame.index[::5]) if "given" in split else frame).to_csv("r.csv", index=False)
-    options = ["method=knn", "dataset=file", "dataset.path=r.csv", *split.split(), "refit=false"]
+    options = ["method=knn", "dataset=file", "dataset.path=r.csv", *split.split()]
     cli("train", *options, "hydra.run.dir=run")
     assert cli("recommend", MODEL, "out=top.csv")[0] == 0
     top = read_csv("top.csv")

@@ -65,7 +65,7 @@ def test_the_leaderboard_tunes_and_skips_what_the_data_does_not_allow(cli, demo)
     status, out, err = cli("train", "experiment=leaderboard", *data)
     assert status == 0 and err.count("Skipped") == 2 and "Fold 0 chose k=" in out
     assert summary_of(cli, "multirun")["method"].tolist() == ["bias", "su"]
-    assert "Unfinished" not in cli("evaluate", "runs=multirun")[2]
+    assert "unfinished" not in cli("evaluate", "runs=multirun")[2]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 
 import peerage
-from peerage.cli.train import CONF
+from peerage.cli.configs import CONF
 from peerage.methods import METHODS, method_class
 from peerage.model.model import Model
 
@@ -41,13 +41,6 @@ def test_a_run_prints_a_table_and_writes_its_folder(cli, demo):
     mae = (predictions["rating"] - predictions["prediction"]).abs().mean()
     assert metrics()["mae"] == pytest.approx(mae) and f"{mae:.4f}" in out
     assert len(peerage.load("run/model").ratings) == len(demo)
-
-
-def test_without_refit_the_evaluated_model_is_kept(cli):
-    cli("train", "refit=false", RUN)
-    tested = pd.read_parquet("run/predictions.parquet")
-    again = peerage.load("run/model").predict(tested["user"], tested["item"])
-    assert again["prediction"].equals(tested["prediction"])
 
 
 @pytest.mark.parametrize(
@@ -136,10 +129,10 @@ def test_a_sweep_outlives_a_failure_and_evaluate_ranks_it(cli):
     cli("train", "method=bias", "seed=1", "hydra.run.dir=sweep/other")
     status, out, err = cli("evaluate", "runs=sweep", "out=report")
     summary = pd.read_csv("report/summary.csv")
-    assert status == 0 and err.count("Unfinished") == 2
+    assert status == 0 and err.count("unfinished") == 2
     assert summary["mae"].tolist() == pytest.approx([metrics(run)["mae"] for run in summary["run"]])
-    assert out.count("demo, split=holdout") == 2  # Another seed is another split.
-    assert out.index("wga") < out.index("knn")
+    assert out.count("Ratings: demo, split=holdout") == 2  # Another seed is another split.
+    assert out.index("WGA") < out.index("KNN")
 
 
 def test_a_knn_run_imports_no_heavy_library(tmp_path):

@@ -94,7 +94,7 @@ def test_the_command_under_torchrun_prints_and_writes_one_run(cli):
     command = [*TORCHRUN, "-m", "peerage", "train", "method=pga", "device=cpu"]
     printed = subprocess.run(command, check=True, capture_output=True, text=True, timeout=300)
     assert (
-        (printed.stdout + printed.stderr).count("pga on demo") == printed.stderr.count("Wrote") == 1
+        (printed.stdout + printed.stderr).count("PGA on demo") == printed.stderr.count("Wrote") == 1
     )
     (run,) = Path().glob("outputs/*/*")
     assert json.loads((run / "metrics.json").read_text())["ranks"] == 2

@@ -25,6 +25,14 @@ def tested(demo):
     return model, evaluate(model, folds), folds
 
 
+@pytest.fixture(scope="module")
+def on_films():
+    """The demo's ratings come from factors, which leaves the network nothing to learn."""
+    return peerage.Learned(device="cpu").fit(
+        peerage.load_dataset("movielens_sample", min_ratings=60)
+    )
+
+
 def against_bias(ratings, split):
     errors = (
         evaluate(m, split.cut(ratings)).means["rmse"] for m in (peerage.Learned(), peerage.Bias())
@@ -38,7 +46,7 @@ def test_no_feature_has_seen_its_own_label(monkeypatch):
     fold = inner_folds(len(ratings), seed=0)[0]
     for values in (ratings.values, ratings.values.index_fill(0, fold, 1)):
         peerage.Learned(sweeps=2, epochs=1).fit(replace(ratings, values=values))
-    (before, _), (after, _) = seen
+    before, after = (each.examples for each in seen)
     for first, second in zip(before.inputs, after.inputs, strict=True):
         torch.testing.assert_close(first[: len(fold)], second[: len(fold)], rtol=0, atol=0)
     assert not before.inputs[0].equal(after.inputs[0])
@@ -122,9 +130,9 @@ def test_each_source_finds_the_plain_loops_candidates(side):
             assert {entries[slot] for slot in filled if slot >= 0} == expected
 
 
-def test_the_parts_of_an_explanation_match_plain_formulas(tested):
+def test_the_parts_of_an_explanation_match_plain_formulas(on_films):
     """The last part is a remainder, so the sum alone could not fail."""
-    model, user, item = tested[0], "1", "2"
+    model, user, item = on_films, "15", "1"
     state, frame = model.state, model.ratings.to_frame()
     parts = model.explain(user, item, full=True)
     u, i = model.ratings.user_ids.get_loc(user), model.ratings.item_ids.get_loc(item)
@@ -209,17 +217,18 @@ def test_time_and_the_objective_each_do_their_job():
     )
     ratings = peerage.Ratings.from_frame(frame.assign(rating=mood + spite))
     timed, untimed, robust = (
-        evaluate(peerage.Learned(neighbors=False, **settings), Holdout().cut(ratings)).means
+        evaluate(
+            peerage.Learned(neighbors=False, **settings), Holdout().cut(ratings), test_times=True
+        ).means
         for settings in ({}, {"use": []}, {"objective": "absolute"})
     )
     assert timed["rmse"] < 0.97 * untimed["rmse"] and robust["mae"] < 0.95 * timed["mae"]
 
 
-def test_times_may_be_dates_or_missing(tested):
-    model = tested[0]
-    dated = model.predict(1, [2, 2], ["2020-06-01", None])["prediction"]
-    assert dated[0] == pytest.approx(model.predict(1, 2, 1590969600)["prediction"][0])
-    assert dated[1] == pytest.approx(model.predict(1, 2)["prediction"][0]) != dated[0]
+def test_times_may_be_dates_or_missing(on_films):
+    dated = on_films.predict(15, [2, 2], ["2005-06-01", None])["prediction"]
+    assert dated[0] == pytest.approx(on_films.predict(15, 2, 1117584000)["prediction"][0])
+    assert dated[1] == pytest.approx(on_films.predict(15, 2)["prediction"][0]) != dated[0]
 
 
 def test_an_unrated_item_is_predicted_from_its_metadata(demo):

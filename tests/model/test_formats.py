@@ -28,7 +28,11 @@ def test_a_saved_model_gives_the_answers_that_it_gave(answers, tmp_path):
             found = model.predict(expected)
         columns = expected.columns.intersection(["item", "prediction", "score"])
         pd.testing.assert_frame_equal(
-            found[columns], expected[columns], check_dtype=False, atol=1e-5, rtol=0
+            found[columns].astype({"item": str}),
+            expected[columns],
+            check_dtype=False,
+            atol=1e-5,
+            rtol=0,
         )
 
 

@@ -244,19 +244,18 @@ def test_misuse_gets_a_clear_error(demo, misuse, message):
 
 
 def test_every_printed_list_figure_names_its_ranker(cli):
-    for name, options in {
-        "a": "method=bias ranker=popular",
-        "b": "method=ease",
-        "c": "method=knn ranker=none",
-    }.items():
-        printed = cli("train", *options.split(), f"hydra.run.dir=runs/{name}")[1]
-        assert f"({options.rpartition('=')[2]})" in printed
+    labels = {
+        "method=bias ranker=popular": "Popular, reordered by Bias",
+        "method=ease": "EASE",
+        "method=knn ranker=none": "KNN, by predicted rating",
+    }
+    for number, (options, label) in enumerate(labels.items()):
+        assert f"\n{label} " in cli("train", *options.split(), f"hydra.run.dir=runs/{number}")[1]
     printed = cli("evaluate", "runs=runs", "out=report")[1]
-    for text in (printed, Path("report/report.html").read_text()):
-        assert all(f" ({ranker})" in text for ranker in ("popular", "ease", "none"))
-    assert "(popular)" in Path("report/table.tex").read_text()
-    assert pd.read_csv("report/summary.csv")["ranker"].tolist()[:2] == ["popular", "ease"]
-    assert "contribution" in cli("explain", "model=runs/b/model", "user=1", "item=2")[1]
+    for text in (printed, *(Path("report", n).read_text() for n in ("report.html", "table.tex"))):
+        assert all(label in text for label in labels.values())
+    assert pd.read_csv("report/summary.csv")["lists"].tolist() == list(labels.values())
+    assert "contribution" in cli("explain", "model=runs/1/model", "user=1", "item=2")[1]
 
 
 EVENTS = pd.DataFrame(

@@ -24,7 +24,7 @@ def report(tmp_path_factory, demo):
         main([*data, "method=mf", "method.epochs=1", "hydra.run.dir=runs/mf"])
         main([*data, "method=bias", "split.keep=3000", "hydra.run.dir=runs/fewer"])
         metrics = json.loads(Path("runs/fewer/metrics.json").read_text())
-        Path("runs/fewer/metrics.json").write_text(json.dumps(metrics | {"method": "<b>x</b>"}))
+        Path("runs/fewer/metrics.json").write_text(json.dumps(metrics | {"title": "<b>x</b>"}))
         Path("runs/killed").mkdir()
         assert main(["evaluate", "runs=runs", "out=report"]) == 0
     return folder / "report"
@@ -33,9 +33,8 @@ def report(tmp_path_factory, demo):
 def test_the_page_leads_with_the_answer_and_hides_nothing(report):
     page, summary = (report / "report.html").read_text(), pd.read_csv(report / "summary.csv")
     best = summary[summary["split.keep"].isna()].nsmallest(1, "mae").iloc[0]
-    assert (
-        f"{best['method']} k={best['method.k']:.0f} has the lowest MAE, {best['mae']:.4f}." in page
-    )
+    label = f"{best['method'].upper()} (k={best['method.k']:.0f})"
+    assert f"{label} has the lowest MAE, {best['mae']:.4f}." in page
     assert "picked by their test scores" in page and "killed: unfinished" in page
     assert page.count("has the lowest MAE") == 2  # Fewer ratings are another split.
     assert len(summary) == 7 and not summary.filter(like="picked").size

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from peerage.report.significance import compare
+from peerage.report.significance import significance
 
 
 def simulated(random, runs, gap=0.0, users=150):
@@ -16,7 +16,9 @@ def alarms(runs, gap, trials):
     random, raised = np.random.default_rng(0), 0
     for _ in range(trials):
         totals, counts = simulated(random, runs, gap)
-        raised += np.nanmin(compare(totals, counts, totals.sum(axis=1).argmin(), 200).p) <= 0.05
+        raised += (
+            np.nanmin(significance(totals, counts, totals.sum(axis=1).argmin(), 200).p) <= 0.05
+        )
     return raised / trials
 
 
@@ -31,10 +33,10 @@ def test_a_planted_gap_is_found():
 
 def test_intervals_hold_the_true_mean():
     random = np.random.default_rng(1)
-    verdicts = [compare(*simulated(random, 1), 0, 300) for _ in range(300)]
+    verdicts = [significance(*simulated(random, 1), 0, 300) for _ in range(300)]
     assert np.mean([v.low[0] < 0.8 < v.high[0] for v in verdicts]) == pytest.approx(0.95, abs=0.035)
 
 
 def test_identical_runs_are_not_told_apart():
     totals, counts = simulated(np.random.default_rng(2), 1)
-    assert compare(totals.repeat(2, axis=0), counts, 0).p[1] == 1
+    assert significance(totals.repeat(2, axis=0), counts, 0).p[1] == 1

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 import torch
 
-Block, Result = TypeVar("Block"), TypeVar("Result")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
 
 
 def side_by_side(

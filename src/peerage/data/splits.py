@@ -115,6 +115,17 @@ def validation_parts(
     return train.select_events(~cut), train.select_events(cut)
 
 
+def validation_like(train: Ratings, test: Ratings) -> Split | None:
+    """At random if the test events lie among their users' training events in time."""
+    own, times = train.histories, test.histories.times
+    if times is None or own.times is None or train.order_only:
+        return None
+    latest = own.times.new_full([train.n_users + 1], -torch.inf)
+    latest.scatter_reduce_(0, own.events.rows, own.times, "amax")
+    earlier = times < latest[train.locate_events(test)[0]]
+    return Holdout() if earlier.double().mean() > 0.5 else None
+
+
 def validates_by_time(train: Ratings) -> bool:
     split = _validating_split(train, known_items=True)
     return isinstance(split, Temporal | LeaveLast) or (
@@ -157,14 +168,7 @@ class Given(Split):
         return [Ratings.from_events(reader.read(self.test, ratings.column_names))]
 
     def _validation(self, train: Ratings, test: Ratings | None) -> Split | None:
-        """At random if the given test events lie among their users' training events in time."""
-        own, times = train.histories, None if test is None else test.histories.times
-        if test is None or times is None or own.times is None or train.order_only:
-            return None
-        latest = own.times.new_full([train.n_users + 1], -torch.inf)
-        latest.scatter_reduce_(0, own.events.rows, own.times, "amax")
-        earlier = times < latest[train.locate_events(test)[0]]
-        return Holdout() if earlier.double().mean() > 0.5 else None
+        return None if test is None else validation_like(train, test)
 
     def _folds(
         self, ratings: Ratings, generator: torch.Generator, reader: Reader

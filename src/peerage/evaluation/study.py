@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -13,7 +13,7 @@ from peerage.core.runtime import Runtime
 from peerage.data.datasets.usual_splits import Auto
 from peerage.data.ratings import Ratings, as_ratings
 from peerage.data.reading import Reader
-from peerage.data.splits import Fold, Split
+from peerage.data.splits import Fold, Split, validation_like
 from peerage.evaluation.details import watching_memory
 from peerage.evaluation.external import External, ExternalResults
 from peerage.evaluation.protocol import Evaluation, evaluate
@@ -133,14 +133,15 @@ def score(
 
     `predictions` has user, item and prediction. `lists` has user, item, and rank or score.
     """
-    train = as_ratings(train)
+    train = as_ratings(train).to("cpu")
     if not isinstance(test, Ratings):
         reader = Reader(feedback="implicit" if train.is_implicit else "auto")
         test = Ratings.from_events(reader.read(test, train.column_names))
     if predictions is None and lists is None:
         raise PeerageError("score needs predictions or lists")
+    train = replace(train, split=train.split or validation_like(train, test))
     given = ExternalResults(External(predictions=predictions, lists=lists), Runtime())
-    evaluation = evaluate(given, [Fold(train.to("cpu"), test)], cutoffs=cutoffs, ranked_users="all")
+    evaluation = evaluate(given, [Fold(train, test)], cutoffs=cutoffs, ranked_users="all")
     if (users := evaluation.results[0].users) is None:
         raise PeerageError("the test part has no relevant item, so lists cannot be scored")
     return users.reset_index(drop=True) if per_user else pd.Series(evaluation.means)

@@ -51,7 +51,8 @@ class EASE(Method):
         counts = train.activity[1].float()
         size = max(1, min(self.exact_items, affordable_items(runtime), int(counts.count_nonzero())))
         head = top_k(counts[None], size)[0].sort().values
-        inverse = ridge_inverse(gram_matrix(train.histories.pattern, head, runtime), ridge)
+        columns = train.histories.pattern.transposed().take(head)
+        inverse = ridge_inverse(columns, counts.new_full([size], ridge), runtime)
         return {"ridge": ridge, "head": head, "inverse": inverse}
 
     def item_ranker(self, train: Ratings, state: EASEState, runtime: Runtime) -> "EASERanker":
@@ -67,18 +68,23 @@ def affordable_items(runtime: Runtime) -> int:
     return math.isqrt(int(runtime.budget / (MATRICES_ALIVE * FLOAT)))
 
 
-def gram_matrix(matrix: SparseRows, head: Tensor, runtime: Runtime) -> Tensor:
-    """X'X among some items. U x I, (H,) -> (H, H)."""
-    raters, size = matrix.transposed().take(head), len(head)
-    gram = matrix.values.new_empty(size, size)
-    for tile in torch.arange(size, device=head.device).split(_tile_size(matrix, runtime)):
-        gram[tile] = raters.times(raters.take(tile).dense_columns()).T
-    return gram
-
-
-def ridge_inverse(gram: Tensor, ridge: Tensor | float) -> Tensor:
-    """P, for one ridge or one for each item. Overwrites the diagonal of `gram`. (H, H)."""
-    gram.diagonal().add_(ridge)
+def ridge_inverse(columns: SparseRows, ridges: Tensor, runtime: Runtime) -> Tensor:
+    """P among H items, from their columns of X (H x U) and their ridges (H,). -> (H, H)."""
+    columns, size = columns.with_used_columns()[0], columns.n_rows
+    if 0 < columns.n_columns < size / 2:
+        # With few users, Woodbury's identity inverts a smaller matrix.
+        design = columns.dense()
+        scaled = design / ridges[:, None]
+        small = design.T @ scaled
+        small.diagonal().add_(1)
+        half = torch.linalg.solve_triangular(torch.linalg.cholesky(small), scaled.T, upper=False)
+        inverse = (half.T @ half).neg_()
+        inverse.diagonal().add_(1 / ridges)
+        return inverse
+    gram = ridges.new_empty(size, size)
+    for tile in torch.arange(size, device=ridges.device).split(_tile_size(columns, runtime)):
+        gram[tile] = columns.times(columns.take(tile).dense_columns()).T
+    gram.diagonal().add_(ridges)
     # The inverse is symmetric, and its transpose is already stored row by row.
     return torch.cholesky_inverse(torch.linalg.cholesky(gram)).T.contiguous()
 

@@ -24,9 +24,9 @@ from peerage.methods.learned.ranking.weighting import WeightedHistories
 LOG_SCALE = 100
 LOW_SHARE = 0.25
 SPECTRUM_WEIGHTINGS = {"all", "liked", "fast", "slow"}
-# A candidate's score is multiplied by (1 - s^2)^this, where s is the share of its likeness to the
+# A candidate's score is multiplied by (1 - s^3)^this, where s is the share of its likeness to the
 # history that is to disliked items. The likeness counts against at least this much to others.
-DISLIKE_POWER, LEAST_LIKENESS = 3, 0.05
+DISLIKE_POWER, LEAST_LIKENESS = 7, 0.05
 
 
 class Inputs(NamedTuple):
@@ -104,7 +104,7 @@ class Features:
                 rows[:, 0],
                 pairs.with_values(history.shares("all") * history.weights["liked"]).sums,
             ]
-            offsets = DISLIKE_POWER * torch.log1p(-share.square())
+            offsets = DISLIKE_POWER * torch.log1p(-(share**3))
         both = with_logarithms(torch.stack(list(signals.values()), dim=1))
         candidates = torch.cat([both, torch.stack(others, dim=1)], dim=1)
         return Inputs(candidates, torch.stack(users, dim=1), offsets, list(signals))

@@ -14,7 +14,7 @@ from peerage.core.sparse import SparseRows
 from peerage.core.topk import top_k
 from peerage.data.ratings import Ratings
 from peerage.methods.cooccurrence import cooccurrence_table, inverse_root, normalized_graph
-from peerage.methods.ease import gram_matrix, ridge_inverse
+from peerage.methods.ease import ridge_inverse
 from peerage.methods.item_tables import best_neighbors
 from peerage.methods.learned.ranking.new_items import NewItemsState
 from peerage.methods.learned.ranking.rating import RatingState, fit_rating
@@ -143,8 +143,10 @@ def _ease(
     weights = inverse_root(lengths, power / 2) * (pairs / lengths.count_nonzero().clamp_min(1)) ** (
         power / 2
     )
-    gram = gram_matrix(pattern.with_values(pattern.per_entry(weights)), head, runtime)
-    inverse = ridge_inverse(gram, shared * pairs**0.5 + own * gram.diagonal())
+    matrix = pattern.with_values(pattern.per_entry(weights))
+    columns = matrix.transposed().take(head)
+    ridges = shared * pairs**0.5 + own * columns.with_values(columns.values.square()).sums
+    inverse = ridge_inverse(columns, ridges, runtime)
     weights = inverse.div_(-inverse.diagonal())
     weights.diagonal().zero_()
     return weights

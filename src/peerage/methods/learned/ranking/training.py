@@ -39,9 +39,13 @@ FIRST_KEPT, LEAST_KEPT, KEPT_PER_HIT = 24, 64, 25
 WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 13_000, 18_000, 100
 # Small data is cut several times, within this many events in all.
 MOST_CUTS, EVENTS_IN_ALL_CUTS = 8, 3_000_000
+# Cuts by time stop before less than this share of the events is left.
+LEAST_LEFT = 0.55
 BYTES_PER_EXAMPLE = 2 * 120 * CANDIDATES
 VALIDATING_EVERY = 8
-EPOCHS, MOST_STEPS, BATCH_SIZE, LEARNING_RATE = 5, 120, 64, 0.01
+BATCH_SIZE, LEARNING_RATE, MOST_STEPS_PER_EPOCH = 64, 0.01, 120
+# With fewer steps in an epoch, there are more epochs.
+EPOCHS, MOST_EPOCHS = 5, 8
 # The weight decay is 1 for up to this many examples, and falls as there are more.
 DECAYED_EXAMPLES = 2000
 
@@ -108,7 +112,7 @@ def _held_out(
         inner, held = validation_parts(rest, share, runtime.seed + 20 + number, known_items=True)
         if (
             found >= min(WANTED_EXAMPLES, room)
-            or inner.n_events == 0
+            or inner.n_events <= (LEAST_LEFT * train.n_events if found else 0)
             or inner.is_implicit != train.is_implicit
         ):
             return
@@ -206,9 +210,10 @@ def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str)
     network = initialized(lambda: RankingNetwork(*sizes), runtime)
     network.standardize_like(*sample.inputs[:2])
     count = len(examples.targets)
-    batch_size = max(min(BATCH_SIZE, math.ceil(count / 20)), count // MOST_STEPS)
+    batch_size = max(min(BATCH_SIZE, math.ceil(count / 20)), count // MOST_STEPS_PER_EPOCH)
+    epochs = min(max(EPOCHS, EPOCHS * MOST_STEPS_PER_EPOCH * batch_size // count), MOST_EPOCHS)
     decay = min(1, DECAYED_EXAMPLES / count)
-    config = TrainingConfig(EPOCHS, batch_size, LEARNING_RATE, decay, loss=softmax_loss)
+    config = TrainingConfig(epochs, batch_size, LEARNING_RATE, decay, loss=softmax_loss)
     state["training"] = loop.train_network(network, examples, validation, config, runtime, key)
     with torch.no_grad():
         inputs = (*validation.inputs[:2], _padding(validation))

@@ -14,11 +14,14 @@ dataset:
   reviews: null
   min_ratings: 1
   relevant: null
-  path: r.csv
+  feedback: auto
+  repeats: auto
+  path: ratings.csv
   user: null
   item: null
   rating: null
   timestamp: null
+  weight: null
   scale: null
   unrated: null
   layout: long
@@ -38,7 +41,12 @@ seed: 0
 device: auto
 memory_gb: null
 tune: {}
+metric: null
+test_times: false
 refit: true
 save: true
 ranking: true
+cutoffs:
+- 10
+ranked_users: 10000
 list_lengths: []

@@ -1,8 +1,8 @@
 method:
   _target_: peerage.methods.experts.pe.PE
-  k: 50
+  k: 5
   validation: 0.2
-  swaps: 1000
+  swaps: 20
   searched_users: 1000
   pools:
   - all
@@ -26,11 +26,14 @@ dataset:
   reviews: null
   min_ratings: 1
   relevant: null
-  path: r.csv
+  feedback: auto
+  repeats: auto
+  path: ratings.csv
   user: null
   item: null
   rating: null
   timestamp: null
+  weight: null
   scale: null
   unrated: null
   layout: long
@@ -50,7 +53,12 @@ seed: 0
 device: auto
 memory_gb: null
 tune: {}
+metric: null
+test_times: false
 refit: true
 save: true
 ranking: true
+cutoffs:
+- 10
+ranked_users: 10000
 list_lengths: []
