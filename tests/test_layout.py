@@ -20,7 +20,7 @@ LAYERS = [
     "methods",
     "model",
     "estimators evaluation",
-    "report",
+    "report serve",
     "__init__",
     "cli",
     "__main__",

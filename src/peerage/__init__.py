@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from peerage.data.ratings import read_ratings as read_ratings
     from peerage.data.side import with_items as with_items
     from peerage.data.side import with_reviews as with_reviews
+    from peerage.data.side import with_users as with_users
     from peerage.data.splits import Given as Given
     from peerage.data.splits import Holdout as Holdout
     from peerage.data.splits import KFold as KFold
@@ -48,7 +49,7 @@ else:
         "load_dataset": "data.datasets",
         "EventLog": "data.events",
         **dict.fromkeys(["Ratings", "read_events", "read_ratings"], "data.ratings"),
-        **dict.fromkeys(["with_items", "with_reviews"], "data.side"),
+        **dict.fromkeys(["with_items", "with_reviews", "with_users"], "data.side"),
         **dict.fromkeys(
             ["load", *(path.split(".")[-1] for path in METHODS.values())], "estimators"
         ),

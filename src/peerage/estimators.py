@@ -279,4 +279,6 @@ def load(
     )
     warm_up(loaded.fitted)
     name = method_name(type(loaded.fitted.method))
-    return cast(type[Model], estimator_class(name) if name in METHODS else Model).around(*loaded)
+    return cast(type[Model], estimator_class(name) if name in METHODS else Model).around(
+        *loaded[:2]
+    )

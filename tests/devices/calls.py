@@ -9,6 +9,7 @@ from peerage.evaluation.protocol import evaluate
 from peerage.methods.base import HasNeighborhoods
 from tests.samples import purchases
 
+UPDATED = ["learned", "popular", "cooccurrence", "ease", "ials", "bias", "mf", "knn", "wga", "pga"]
 RATINGS = demo(n_users=90, n_items=50)
 ((TRAIN, TEST),) = FOLDS = list(Holdout().cut(RATINGS))
 LOG = peerage.Ratings.from_frame(purchases())
@@ -33,6 +34,15 @@ def answers_on_a_log(model):
     return {name: len(frame) for name, frame in frames.items()} | {
         "own department": (frames["everyone"].eval("user % 3 == item % 3")).mean()
     }
+
+
+def answers_after_an_update(model):
+    """A new user, a new item and a changed rating; and then one user fewer."""
+    first = TRAIN.to_frame().iloc[0]
+    rows = [("new", "1", 5), ("new", "extra", 1), ("2", "extra", 4), (first.user, first["item"], 1)]
+    model.update(rows)
+    model.forget(["3"])
+    return model.recommend(["new", "2"], 5)["score"].tolist()
 
 
 def every_answer(model):

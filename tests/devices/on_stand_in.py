@@ -22,6 +22,8 @@ from tests.devices.calls import (
     FOLDS,
     RATINGS,
     TRAIN,
+    UPDATED,
+    answers_after_an_update,
     answers_on_a_log,
     every_answer,
     fit_and_measure,
@@ -50,10 +52,12 @@ def whole_method(name):
     metrics = fit_and_measure(model)
     model.withhold(RATINGS)
     model.save(FOLDER / name)
+    loaded = peerage.load(FOLDER / name, device=CARD, memory_gb=1)
     return {
         "log": answers_on_a_log(model) if model.method.ranks_items else None,
         "metrics": metrics,
-        "answers": every_answer(peerage.load(FOLDER / name, device=CARD, memory_gb=1)),
+        "answers": every_answer(loaded),
+        "updated": answers_after_an_update(loaded) if name in UPDATED else None,
     }
 
 

@@ -15,7 +15,13 @@ from peerage.data.splits import Holdout
 from peerage.estimators import estimator_class
 from peerage.methods import METHODS
 from peerage.neighbors import comparison
-from tests.devices.calls import answers_on_a_log, every_answer, fit_and_measure
+from tests.devices.calls import (
+    UPDATED,
+    answers_after_an_update,
+    answers_on_a_log,
+    every_answer,
+    fit_and_measure,
+)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +64,9 @@ def test_every_call_on_the_stand_in_gives_the_cpus_result(stand_in, folder, quic
     assert_same_answers(
         found["answers"], every_answer(peerage.load(folder / name, device="cpu")), 1e-4
     )
+    if name in UPDATED:
+        expected = answers_after_an_update(peerage.load(folder / name, device="cpu"))
+        np.testing.assert_allclose(found["updated"], expected, rtol=0.05)
     if model.method.ranks_items:
         assert found["log"] == pytest.approx(answers_on_a_log(model), abs=0.03)
 
@@ -90,6 +99,9 @@ def test_every_call_on_cuda_repeats_itself_and_gives_the_cpus_result(
     assert_same_answers(
         *(every_answer(peerage.load(tmp_path / "model", device=d)) for d in ("cuda", "cpu")), 1e-4
     )
+    if name in UPDATED:
+        copies = (peerage.load(tmp_path / "model", device=d) for d in ("cuda", "cpu"))
+        np.testing.assert_allclose(*map(answers_after_an_update, copies), rtol=0.05)
     if models[0].method.ranks_items:
         assert answers_on_a_log(models[0]) == pytest.approx(answers_on_a_log(models[2]), abs=0.05)
 

@@ -16,6 +16,9 @@ COMMANDS = {
     "predict": "predict the ratings of a file of (user, item) pairs",
     "explain": "show who and what is behind one prediction",
     "similar": "list the items like an item, or the users like a user",
+    "update": "add new events, users and items to a saved model, with no refit",
+    "serve": "answer requests for lists over HTTP",
+    "events": "export the events that a server has stored",
     "evaluate": "compare finished runs in one table",
     "split": "write the folds as files, for another tool to learn from",
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from peerage.cli.options import parse_options
-from peerage.cli.serving import ModelOptions, profile_of
+from peerage.cli.saved import ModelOptions, profile_of
 from peerage.core.errors import PeerageError
 
 

@@ -9,6 +9,12 @@ from peerage.core.settings import Settings
 
 Options = TypeVar("Options", bound=Settings)
 
+# The options that take a name after a dot: how help shows that, and what a bare one lacks.
+GROUPS = {
+    "where": (".COLUMN", "a column, as in where.genres=Comedy"),
+    "dataset": (".OPTION", "an option, as in dataset.separator=;"),
+}
+
 
 def parse_options(kind: type[Options], arguments: Sequence[str]) -> Options:
     """Build the options, or print the help that their class describes and exit."""
@@ -23,9 +29,9 @@ def parse_options(kind: type[Options], arguments: Sequence[str]) -> Options:
         group, dot, key = name.partition(".")
         if name in values or key in (values.get(group) or {} if dot else ()):
             raise PeerageError(f"{name} is given twice")
-        if name == "where":
-            raise PeerageError("where needs a column, as in where.genres=Comedy")
-        if dot and group == "where":
+        if name in GROUPS and name in kind.model_fields:
+            raise PeerageError(f"{name} needs {GROUPS[name][1]}")
+        if dot and group in GROUPS:
             values.setdefault(group, {})[key] = split_list(unquoted(value))
         else:
             values[name] = unquoted(value)
@@ -63,7 +69,7 @@ def _help(kind: type[Settings]) -> str:
     fields = kind.model_fields.items()
     for name, field in sorted(fields, key=lambda f: (not f[1].is_required(), f[0] not in own)):
         shown = not field.is_required() and field.default is not None
-        name += ".COLUMN" * (name == "where")
+        name += GROUPS.get(name, [""])[0]
         default = f" (default: {str(field.default).lower()})" if shown else ""
-        lines.append(f"  {name:<14}{field.description}{default}")
+        lines.append(f"  {name:<16}{field.description}{default}")
     return "\n".join(lines)

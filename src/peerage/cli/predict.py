@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from peerage.cli.options import parse_options
-from peerage.cli.serving import ModelOptions
+from peerage.cli.saved import ModelOptions
 
 
 class Options(ModelOptions):

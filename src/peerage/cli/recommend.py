@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from peerage.cli.options import parse_options, split_ids
-from peerage.cli.serving import ListOptions, is_listed, items_of, profile_of
+from peerage.cli.saved import ListOptions, is_listed, items_of, profile_of
 from peerage.core.errors import PeerageError
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from peerage.cli.options import parse_options, split_ids
-from peerage.cli.serving import ListOptions
+from peerage.cli.saved import ListOptions
 from peerage.core.errors import PeerageError
 
 

@@ -11,3 +11,7 @@ class MissingSideData(PeerageError):
 
 class Refusal(BaseException):
     """Carries bad input past Hydra, which would swallow an Exception or add a message to it."""
+
+
+class NeedsRefit(PeerageError):
+    """The method cannot take a change to its training data without being fitted again."""

@@ -4,10 +4,11 @@ import logging
 import operator
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from peerage.core.errors import PeerageError
 from peerage.data.ids import IdIndex
 from peerage.data.io.table import cell_text
 
-NEAREST = 5
+NEAREST, COMMON_VALUES = 5, 30
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 ARTICLES = "the|an?|les?|la|el|il|der|die|das"
 
@@ -75,6 +76,28 @@ class Catalog:
             raise PeerageError(problem)
         log.warning("%s", problem)
         return -1
+
+    def search(self, text: str, n: int) -> list[int]:
+        """The item of this id, and then the most popular whose titles hold all the words."""
+        words, own = title_key(text).split(), self._index.texts.get_indexer([text.strip()])
+        found = [int(own[0])] if own[0] >= 0 else []
+        titled = (
+            items for key, items in self._by_key[0].items() if all(word in key for word in words)
+        )
+        others = (
+            chain.from_iterable(titled)
+            if words
+            else np.argsort(-self._popularity, stable=True)[:n].tolist()
+        )
+        return list(dict.fromkeys([*found, *islice(others, n)]))[:n]
+
+    def common_values(self) -> dict[str, list[str]]:
+        """For each column but the title, the values that most items share."""
+        return {
+            name: column.common
+            for name, column in self._columns.items()
+            if name not in ("title", "name")
+        }
 
     def passing(self, where: Mapping[str, Any]) -> np.ndarray:
         """The items that meet every condition. A list of values asks for any of them. (I,) bool."""
@@ -156,6 +179,11 @@ class _Column:
             hint = f"; did you mean {' or '.join(map(repr, similar))}?" * bool(similar)
             log.warning("No item has %s=%r%s", self._name, value, hint)
         return equal
+
+    @cached_property
+    def common(self) -> list[str]:
+        counts = Counter(value for cell in self._cells for value in phrases(cell) if value)
+        return sorted(value for value, count in counts.most_common(COMMON_VALUES) if count > 1)
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, list[str]]:

@@ -64,7 +64,14 @@ class EventLog:
         user_ids, users = IdIndex(self.user_ids).appended(other.user_ids)
         item_ids, items = IdIndex(self.item_ids).appended(other.item_ids)
 
-        def joined(own: np.ndarray | None, others: np.ndarray | None, gap: float) -> Any:
+        ids: Any = {"user_ids": user_ids, "item_ids": item_ids}
+        other = replace(other, users=users[other.users], items=items[other.items], **ids)
+        return replace(self, **ids, inputs=(*self.inputs, *other.inputs)).joined(other)
+
+    def joined(self, other: "EventLog") -> Self:
+        """This log and then another that has the same ids."""
+
+        def both(own: np.ndarray | None, others: np.ndarray | None, gap: float) -> Any:
             if own is None and others is None:
                 return None
             parts = ((own, len(self)), (others, len(other)))
@@ -72,14 +79,11 @@ class EventLog:
 
         return replace(
             self,
-            user_ids=user_ids,
-            item_ids=item_ids,
-            users=np.concatenate([self.users, users[other.users]]),
-            items=np.concatenate([self.items, items[other.items]]),
+            users=np.concatenate([self.users, other.users]),
+            items=np.concatenate([self.items, other.items]),
             ratings=np.concatenate([self.ratings, other.ratings]),
-            timestamps=joined(self.timestamps, other.timestamps, np.nan),
-            weights=joined(self.weights, other.weights, 1),
-            inputs=(*self.inputs, *other.inputs),
+            timestamps=both(self.timestamps, other.timestamps, np.nan),
+            weights=both(self.weights, other.weights, 1),
         )
 
     def reindexed(self, user_ids: pd.Index, item_ids: pd.Index) -> Self:

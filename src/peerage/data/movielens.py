@@ -1,4 +1,4 @@
-"""Names for the columns of an item table that has no header, as MovieLens's have not."""
+"""Names for the columns of a side table that has no header, as MovieLens's have not."""
 
 from dataclasses import replace
 
@@ -27,3 +27,11 @@ def as_film_table(table: Table) -> Table:
     }
     cells = pd.concat([table.cells[[0, 1]], pd.DataFrame(added, table.cells.index)], axis=1)
     return replace(table, cells=cells, names=["item", "title", "genres", "release_date"])
+
+
+def as_user_table(table: Table) -> Table:
+    """The id comes first. Of MovieLens's five columns, ML-1M has the gender before the age."""
+    for place, names in ((1, ["gender", "age"]), (2, ["age", "gender"])):
+        if table.width == 5 and as_text(table.cells[place]).isin(["F", "M"]).all():
+            return replace(table, names=["user", *names, "occupation", "zip"])
+    return replace(table, names=["user", *map(str, range(1, table.width))])

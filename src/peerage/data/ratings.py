@@ -67,6 +67,7 @@ class Ratings:
     titles_from_log: bool = False  # Such titles may come from test events, so nothing learns them.
     split: Settings | None = None  # The one that a method's own validation follows.
     profiles: "Ratings | None" = None  # In a test part: the events that its new users come with.
+    user_table: pd.DataFrame | None = None  # As `item_table`, for the users' attributes.
 
     @classmethod
     def from_frame(cls, frame: Any, **options: Any) -> Self:
@@ -349,9 +350,7 @@ class Ratings:
     def reindexed(self, user_ids: pd.Index, item_ids: pd.Index) -> Self:
         """Under other ids, which hold all that have ratings, and keep them in the same order."""
         users, items = user_ids.get_indexer(self.user_ids), item_ids.get_indexer(self.item_ids)
-        table, reviews, others = self.item_table, self.reviews, self.other_events
-        if table is not None:
-            table = table.set_axis(self.item_ids).reindex(item_ids, fill_value="")
+        reviews, others = self.reviews, self.other_events
         if reviews is not None:
             reviews = reviews.assign(item=items[reviews["item"]])
         return replace(
@@ -360,11 +359,25 @@ class Ratings:
             item_ids=item_ids,
             users=torch.from_numpy(users).to(self.users.device)[self.users],
             items=torch.from_numpy(items).to(self.items.device)[self.items],
-            item_table=None if table is None else table.reset_index(drop=True),
+            item_table=_moved(self.item_table, self.item_ids, item_ids),
+            user_table=_moved(self.user_table, self.user_ids, user_ids),
             reviews=None if reviews is None else reviews[reviews["item"] >= 0],
             other_events=None if others is None else others.reindexed(user_ids, item_ids),
             unrated=self.unrated and (self.unrated.reindexed(user_ids, item_ids) or None),
         )
+
+    def with_log(self, log: EventLog) -> Self:
+        """With other events under the same ids, and the same side data and settings."""
+        made = Ratings.from_events(log).to(str(self.users.device))
+        names = (*TENSORS, "other_events", "unrated")
+        return replace(self, **{name: getattr(made, name) for name in names})
+
+    def with_sorted_ids(self) -> Self:
+        """An update appends its new ids, and a fit needs them all in order."""
+        if self.user_ids.is_monotonic_increasing and self.item_ids.is_monotonic_increasing:
+            return self
+        moved = self.reindexed(self.user_ids.sort_values(), self.item_ids.sort_values())
+        return moved.with_log(moved.events)
 
     def well_rated(self, least: int) -> Self:
         """Without the users and items that are in fewer than `least` pairs, counted once."""
@@ -435,9 +448,16 @@ class Ratings:
         return tensor_digest(ids, tensors)[:16]
 
     def side_digest(self) -> str:
-        """Equal for equal item tables and reviews."""
+        """Equal for equal side tables and reviews."""
         tables = [None if t is None else t.to_dict("list") for t in (self.item_table, self.reviews)]
+        tables += [] if self.user_table is None else [self.user_table.to_dict("list")]
         return hashlib.sha256(json.dumps(tables).encode()).hexdigest()[:16]
+
+
+def _moved(table: pd.DataFrame | None, ids: pd.Index, new_ids: pd.Index) -> pd.DataFrame | None:
+    if table is None or ids is new_ids:
+        return table
+    return table.set_axis(ids).reindex(new_ids, fill_value="").reset_index(drop=True)
 
 
 def _unrated_events(log: EventLog, chosen: np.ndarray) -> EventLog:
@@ -466,4 +486,4 @@ def as_ratings(data: Any) -> Ratings:
         return Ratings.from_sparse(data)
     if not isinstance(data, Ratings) or data.n_events == 0:
         raise PeerageError("fit needs some Ratings or a DataFrame; see peerage.read_ratings")
-    return data
+    return data.with_sorted_ids()

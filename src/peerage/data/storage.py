@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def ratings_to_parts(ratings: Ratings) -> dict[str, bytes]:
-    tables = {"item_table": ratings.item_table, "reviews": ratings.reviews}
+    tables = {name: getattr(ratings, name) for name in ("item_table", "user_table", "reviews")}
     description = {
         "user_ids": list(ratings.user_ids),
         "item_ids": list(ratings.item_ids),
@@ -83,6 +83,9 @@ def ratings_from_parts(parts: Mapping[str, bytes]) -> Ratings:
         saved.get("name"),
         tensors.get("weights"),
         events("unrated"),
+        user_table=pd.DataFrame(users, dtype=object)
+        if (users := saved.get("user_table"))
+        else None,
         **{flag: saved[flag] for flag in FLAGS if flag in saved},
     )
 

@@ -7,11 +7,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_c
 
 from torch import Tensor
 
+from peerage.core.errors import NeedsRefit
 from peerage.core.runtime import Runtime
 from peerage.core.settings import Settings
 from peerage.core.topk import padded_width
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.ranking import Ranker
 
 # The smallest block of work sets one user or item against all the others.
@@ -173,6 +175,14 @@ class Method(Settings):
     def fit_ranker(self, train: Ratings, runtime: Runtime) -> State:
         """The state for `item_ranker`. If the method also predicts, the first list calls this."""
         return self.fit(train, runtime)
+
+    def update(self, state: Any, change: Change, runtime: Runtime) -> State:
+        """The state for `change.after`, in far less time than a fit. It leaves `state` alone."""
+        raise NeedsRefit(f"{type(self).__name__} cannot be updated, so it needs a refit")
+
+    def update_ranker(self, state: Any, change: Change, runtime: Runtime) -> State:
+        """As `update`, for what `fit_ranker` gave."""
+        return self.update(state, change, runtime)
 
     def predictor(self, train: Ratings, state: Any, runtime: Runtime) -> Predictor:
         raise NotImplementedError

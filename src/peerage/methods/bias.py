@@ -11,6 +11,7 @@ from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows, sum_runs
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Grid, Method, Part, Prediction
 
 
@@ -56,7 +57,12 @@ class Bias(Method):
     sweeps: PositiveInt = 15
 
     def fit(self, train: Ratings, runtime: Runtime) -> BiasState:
-        mean = train.values.double().mean().float()
+        return self.fit_offsets(train, train.values.double().mean().float())
+
+    def update(self, state: BiasState, change: Change, runtime: Runtime) -> BiasState:
+        return self.fit(change.after, runtime)
+
+    def fit_offsets(self, train: Ratings, mean: Tensor) -> BiasState:
         by_user = train.by_user.with_values(train.values - mean)
         by_item = by_user.transposed()
         user = mean.new_zeros(train.n_users)

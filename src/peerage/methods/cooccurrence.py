@@ -13,6 +13,7 @@ from peerage.core.products import Best, RightOperand
 from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Grid, Method
 from peerage.methods.item_tables import TableRanker, best_neighbors
 from peerage.methods.popular import popularity
@@ -55,6 +56,9 @@ class Cooccurrence(Method):
         pattern = train.histories.pattern
         best = cooccurrence_table(pattern, pattern, min(self.k, train.n_items), runtime)
         return {"columns": best.columns, "values": best.values}
+
+    def update(self, state: TableState, change: Change, runtime: Runtime) -> TableState:
+        return self.fit(change.after, runtime)
 
     def item_ranker(self, train: Ratings, state: TableState, runtime: Runtime) -> TableRanker:
         return TableRanker(Best(**state).as_rows(train.n_items), popularity(train), runtime)

@@ -18,6 +18,7 @@ from peerage.core.sparse import CPU_TILE, SparseRows
 from peerage.core.topk import top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Grid, Method
 from peerage.methods.popular import popularity
 from peerage.methods.ranking import ItemFilter, RankedItems, positive_scores, rank_by_scores
@@ -54,6 +55,9 @@ class EASE(Method):
         columns = train.histories.pattern.transposed().take(head)
         inverse = ridge_inverse(columns, counts.new_full([size], ridge), runtime)
         return {"ridge": ridge, "head": head, "inverse": inverse}
+
+    def update(self, state: EASEState, change: Change, runtime: Runtime) -> EASEState:
+        return self.fit(change.after, runtime)
 
     def item_ranker(self, train: Ratings, state: EASEState, runtime: Runtime) -> "EASERanker":
         return EASERanker(train, state, runtime)

@@ -18,6 +18,7 @@ from peerage.core.sparse import SparseRows
 from peerage.data.histories import Histories
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Grid, Method
 from peerage.methods.popular import popularity
 from peerage.methods.ranking import ItemFilter, RankedItems, positive_scores, rank_by_scores
@@ -89,13 +90,24 @@ class IALS(Method):
 
     def fit(self, train: Ratings, runtime: Runtime) -> IALSState:
         confidence = usual_confidence(train) if self.confidence == "auto" else self.confidence
-        by_user = extra_confidence(train.histories, confidence)
-        by_item, used = by_user.transposed(), (train.activity[1] > 0).nonzero().squeeze(1)
+        used = (train.activity[1] > 0).nonzero().squeeze(1)
         generator = torch.Generator().manual_seed(runtime.seed)
         start = torch.randn(len(used), self.factors, generator=generator, device="cpu")
-        factors = by_user.values.new_zeros(train.n_items, self.factors)
+        factors = train.values.new_zeros(train.n_items, self.factors)
         factors[used] = START_STD * start.to(factors.device)
-        for side in progress([by_user, by_item] * self.sweeps, "fitting factors"):
+        return self._sweep(train, factors, confidence, self.sweeps, runtime)
+
+    def update(self, state: IALSState, change: Change, runtime: Runtime) -> IALSState:
+        """One more sweep, from the factors that it has."""
+        return self._sweep(
+            change.after, change.by_item(state["items"]), state["confidence"], 1, runtime
+        )
+
+    def _sweep(
+        self, train: Ratings, factors: Tensor, confidence: float, sweeps: int, runtime: Runtime
+    ) -> IALSState:
+        by_user = extra_confidence(train.histories, confidence)
+        for side in progress([by_user, by_user.transposed()] * sweeps, "fitting factors"):
             basis = whitening(factors, self.regularization)
             factors = solve_rows(side, factors @ basis, runtime) @ basis.T
         return {"items": factors, "confidence": confidence}

@@ -10,6 +10,7 @@ from torch import Tensor
 from peerage.core.runtime import Runtime
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Grid, Method, Part, Prediction, Predictor, State, vote_parts
 from peerage.methods.shared_k import predict_for_each_k
 from peerage.neighbors.comparison import Comparison
@@ -73,6 +74,9 @@ class KNN(Method):
     def predictor(self, train: Ratings, state: State, runtime: Runtime) -> Predictor:
         neighborhood = self._neighborhood(train, self.k, runtime)
         return ItemNeighbors(neighborhood) if self.item_based else UserNeighbors(neighborhood)
+
+    def update(self, state: State, change: Change, runtime: Runtime) -> State:
+        return state
 
     def fit_each(self, train: Ratings, ks: Sequence[int], runtime: Runtime) -> list[State]:
         return [{} for _ in ks]

@@ -14,6 +14,7 @@ from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.splits import validation_parts
 from peerage.data.times import DAY
+from peerage.data.updates import Change
 from peerage.methods.base import Method
 from peerage.methods.ranking import LEAST_SCORE, ItemFilter, RankedItems
 
@@ -95,6 +96,9 @@ class Popular(Method):
 
         best = max(HALF_LIVES_DAYS, key=found)
         return {"half_life_days": best if found(best) > LEAST_GAIN * found(None) else None}
+
+    def update(self, state: PopularState, change: Change, runtime: Runtime) -> PopularState:
+        return state
 
     def item_ranker(self, train: Ratings, state: PopularState, runtime: Runtime) -> PopularRanker:
         return PopularRanker(popularity(train, state["half_life_days"]))

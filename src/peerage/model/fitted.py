@@ -91,6 +91,7 @@ class Fitted:
     borrows: bool  # Whether the ranker is another method.
     withheld: SparseRows | None = None  # Q x I: more items that lists treat as rated
     source: Source = Source.method
+    added: int = 0  # How many events updates have brought since the fit.
 
     @classmethod
     def fit(

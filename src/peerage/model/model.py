@@ -1,6 +1,7 @@
 """The public model: any method, spoken to in the user's own ids."""
 
 import logging
+import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, get_args
@@ -16,6 +17,13 @@ from peerage.core.lazy import Lazy
 from peerage.core.runtime import Runtime
 from peerage.data.ratings import Ratings, as_ratings
 from peerage.data.requests import read_pairs, read_times
+from peerage.data.updates import (
+    read_new_events,
+    with_events,
+    with_fixed_settings,
+    with_side_rows,
+    without_users,
+)
 from peerage.methods import METHODS, is_registered, method_class, method_name
 from peerage.methods.base import HasNeighborhoods, Method, State
 from peerage.methods.experts.pairs import Expertise
@@ -38,6 +46,7 @@ from peerage.model.requests import (
 )
 from peerage.model.storage import save_model
 from peerage.model.tuning import Combination, choose, combinations, list_measure
+from peerage.model.updates import Update, updated
 
 Tune = Mapping[str, Any] | Literal["usual"] | None
 
@@ -45,12 +54,14 @@ DEFAULT_RANKER = "ease"
 MOSTLY = 0.9
 
 log = logging.getLogger(__name__)
+# Two updates at once would each lose the other's events. A lock of its own would stop pickling.
+_UPDATING = threading.Lock()
 
 
 class Model:
     """A method, with ids, fallbacks, clipping, lists, saving and device placement around it.
 
-    Once it is fitted, threads may share it.
+    Once it is fitted, threads may share it. A call reads `fitted` once, as an update swaps it.
     """
 
     def __init__(
@@ -132,6 +143,41 @@ class Model:
         self._choice, self.method = choice, choice.method
         return self
 
+    def update(
+        self, events: Any = None, *, items: Any = None, users: Any = None, **options: Any
+    ) -> Update:
+        """Take in new events, and rows of the item or user table, in place and with no refit.
+
+        Each is a frame or a file. The options are those of `peerage.read_ratings`. Events that
+        the model has already change nothing, and a new rating of an item replaces the old one.
+        """
+        with _UPDATING:
+            before, added = self.fitted, 0
+            train = start = with_fixed_settings(before.train)
+            if (new := read_new_events(events, before.train, **options)) is not None:
+                train, added = with_events(train, new)
+            if items is not None:
+                train = with_side_rows(train, items, "item")
+            if users is not None:
+                train = with_side_rows(train, users, "user")
+            if train is not start:
+                self._follow(train, added)
+            report = Update.between(before, self.fitted)
+        log.log(logging.WARNING if report.refit_due else logging.INFO, "%s", report)
+        return report
+
+    def forget(self, users: Any) -> int:
+        """Remove these users' ids, events and rows, in place. Returns how many the model had."""
+        with _UPDATING:
+            found = locate_ids(self.ratings, users, "user", distinct=True)[1].cpu().numpy()
+            if count := int((found >= 0).sum()):
+                self._follow(without_users(with_fixed_settings(self.ratings), found[found >= 0]))
+        return count
+
+    def _follow(self, train: Ratings, added: int = 0) -> None:
+        fit = partial(_fit_ranker, self._ranker_options, runtime=self.runtime, measure=self.measure)
+        self._fitted = updated(self.fitted, train, added, fit)
+
     def require_suited(self, ratings: Ratings) -> None:
         """Refuse at once if the method cannot learn from these events, or within `memory_gb`."""
         if ratings.is_implicit and not self.method.ranks_items:
@@ -153,13 +199,14 @@ class Model:
         `times`, as dates or Unix times, says when each rating is given, for a method that uses it.
         By default they are those of the table's time column, which False ignores.
         """
-        self.fitted.rating_predictor()
+        fitted = self.fitted
+        fitted.rating_predictor()
         if items is None:
-            column = None if times is None and self.fitted.uses_times else False
-            users, items, own = read_pairs(users, self.ratings, timestamp=column)
+            column = None if times is None and fitted.uses_times else False
+            users, items, own = read_pairs(users, fitted.train, timestamp=column)
             times = own if times is None else times
-        user_ids, user_indices = locate_ids(self.ratings, users, "user")
-        item_ids, item_indices = locate_ids(self.ratings, items, "item")
+        user_ids, user_indices = locate_ids(fitted.train, users, "user")
+        item_ids, item_indices = locate_ids(fitted.train, items, "item")
         if is_list_like(users) and is_list_like(items) and len(user_ids) != len(item_ids):
             raise PeerageError(f"got {len(user_ids)} users but {len(item_ids)} items")
         user_indices, item_indices = torch.broadcast_tensors(user_indices, item_indices)
@@ -169,7 +216,7 @@ class Model:
             if times is None or times is False
             else read_times(times, count).to(self.runtime.device)
         )
-        answers = self.fitted.predict(user_indices, item_indices, times)
+        answers = fitted.predict(user_indices, item_indices, times)
         warn_if_mostly_unknown(answers.sources)
         user_ids, item_ids = (
             ids if len(ids) == count else ids.repeat(count) for ids in (user_ids, item_ids)
@@ -197,13 +244,12 @@ class Model:
         known user's id, it adds to their history. `candidates` and `exclude` are items, or tables
         of user and item. `where` maps columns of the item table to values.
         """
-        paging, train = Paging(n=n, offset=offset, diversity=diversity), self.ratings
+        fitted = self.fitted
+        paging, train = Paging(n=n, offset=offset, diversity=diversity), fitted.train
         if order not in get_args(Order):
             raise PeerageError(f"order={order!r}: should be one of {', '.join(get_args(Order))}")
         owners, items = split_candidates(train, candidates)
-        people = audience(
-            self.fitted, owners if users is None and profile is None else users, profile
-        )
+        people = audience(fitted, owners if users is None and profile is None else users, profile)
         if unknown := int((~people.fitted.has_events(people.users)).sum()):
             log.warning("%s user(s) have no known item, and get popular items", unknown)
         offered = None if items is None else offered_items(train, people, owners, items)
@@ -232,14 +278,15 @@ class Model:
         gives every term of the prediction, such as each neighbour's vote.
         """
         parts = prediction_parts if full else brief_parts
-        return frames.parts_frame(self.ratings, parts(*self._pair(user, item, profile)))
+        fitted, user, item = self._pair(user, item, profile)
+        return frames.parts_frame(fitted.train, parts(fitted, user, item))
 
     def because(
         self, user: Any = None, item: Any = None, n: int = 5, *, profile: Any = None
     ) -> pd.DataFrame:
         """The n of the user's own liked items that do most to put this item on their list."""
-        found = reasons(*self._pair(user, item, profile))[: Paging(n=n).n]
-        return frames.reasons_frame(self.ratings, found)
+        fitted, user, item = self._pair(user, item, profile)
+        return frames.reasons_frame(fitted.train, reasons(fitted, user, item)[: Paging(n=n).n])
 
     def similar_items(
         self,
@@ -252,11 +299,12 @@ class Model:
         diversity: float = 0.0,
     ) -> pd.DataFrame:
         """The n items most like each of some, or of all (None). The options are `recommend`'s."""
-        paging, likeness = Paging(n=n, offset=offset, diversity=diversity), self.fitted.likeness
-        known, described = self.ratings.activity[1] > 0, likeness.descriptions()
+        fitted = self.fitted
+        paging, likeness = Paging(n=n, offset=offset, diversity=diversity), fitted.likeness
+        known, described = fitted.train.activity[1] > 0, likeness.descriptions()
         known = known if described is None else known | (described.counts > 0)
-        rows, places = self._distinct(items, "item", known)
-        passing = passing_items(self.ratings, where, split_candidates(self.ratings, exclude)[1])
+        rows, places = _distinct(fitted.train, items, "item", known)
+        passing = passing_items(fitted.train, where, split_candidates(fitted.train, exclude)[1])
         end, offered = paging.offset + paging.n, known if passing is None else known & passing
         found, scores = likeness.similar_items(rows, pool_size(end) if diversity else end, offered)
         if diversity:
@@ -264,60 +312,61 @@ class Model:
             found, scores = found.gather(1, picks), scores.gather(1, picks)
         found, scores = (part[places, paging.offset :] for part in (found, scores))
         return frames.similar_frame(
-            self.ratings, "item", rows[places], found, scores, paging.offset
+            fitted.train, "item", rows[places], found, scores, paging.offset
         )
 
     def similar_users(self, users: Any = None, n: int = 10, *, offset: int = 0) -> pd.DataFrame:
         """The n users most like each of some, or of all (None)."""
+        fitted = self.fitted
         paging = Paging(n=n, offset=offset)
-        rows, places = self._distinct(users, "user", self.ratings.activity[0] > 0)
-        best = self.fitted.likeness.similar_users(rows, paging.offset + paging.n)
+        rows, places = _distinct(fitted.train, users, "user", fitted.train.activity[0] > 0)
+        best = fitted.likeness.similar_users(rows, paging.offset + paging.n)
         found, scores = (part[places, paging.offset :] for part in best)
         return frames.similar_frame(
-            self.ratings, "user", rows[places], found, scores, paging.offset
+            fitted.train, "user", rows[places], found, scores, paging.offset
         )
 
     def title(self, item: Any) -> str:
         """The item's title, or "item" and its id."""
-        texts, index = locate_items(self.ratings, [item], strict=False)
-        titles = frames.item_columns(self.ratings, index[index >= 0].cpu().numpy()).get("title", ())
+        fitted = self.fitted
+        texts, index = locate_items(fitted.train, [item], strict=False)
+        titles = frames.item_columns(fitted.train, index[index >= 0].cpu().numpy()).get("title", ())
         return next(filter(None, titles), f"item {texts[0]}")
 
     def experts(self, user: Any) -> pd.DataFrame:
         """The users who count most for this one, best first, with their expertise measures."""
-        index = locate_rated(self.ratings, [user], "user", self.ratings.counts[0] > 0)
-        if not isinstance(self.fitted.predictor, HasNeighborhoods):
+        fitted = self.fitted
+        index = locate_rated(fitted.train, [user], "user", fitted.train.counts[0] > 0)
+        if not isinstance(fitted.predictor, HasNeighborhoods):
             raise PeerageError(f"{type(self.method).__name__} picks no neighbours among users")
-        group = self.fitted.predictor.neighborhoods(index)
-        group, expertise = group[group >= 0], Expertise(self.ratings, self.runtime)
+        group = fitted.predictor.neighborhoods(index)
+        group, expertise = group[group >= 0], Expertise(fitted.train, self.runtime)
         (pairs,) = expertise.with_everyone(index)
         frame = pd.DataFrame(pairs.take(group[None]).features()[0].cpu(), columns=expertise.names)
-        frame.insert(0, "expert", self.ratings.user_index.labels[group.tolist()])
+        frame.insert(0, "expert", fitted.train.user_index.labels[group.tolist()])
         return frame
 
     def save(self, folder: PathLike) -> None:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
         save_model(self.fitted, as_path(folder))
 
-    def _distinct(self, ids: Any, kind: str, known: Tensor) -> tuple[Tensor, Tensor]:
-        """The sorted indices of some ids, or of all that are known; and each id's place there."""
-        rows = (
-            known.nonzero().squeeze(1)
-            if ids is None
-            else locate_rated(self.ratings, ids, kind, known)
-        )
-        return rows.unique(return_inverse=True)
-
     def _pair(self, user: Any, item: Any, profile: Any) -> tuple[Fitted, Tensor, Tensor]:
+        fitted = self.fitted
         lacking = item is None or (user is None and profile is None)
         people = (
             None
             if lacking or is_list_like(user) or is_list_like(item)
-            else audience(self.fitted, user, profile)
+            else audience(fitted, user, profile)
         )
         if people is None or len(people.users) != 1:
             raise PeerageError("an explanation is for one user or profile, and one item")
-        return people.fitted, people.users, locate_items(self.ratings, item, strict=True)[1]
+        return people.fitted, people.users, locate_items(fitted.train, item, strict=True)[1]
+
+
+def _distinct(train: Ratings, ids: Any, kind: str, known: Tensor) -> tuple[Tensor, Tensor]:
+    """The sorted indices of some ids, or of all that are known; and each id's place there."""
+    rows = known.nonzero().squeeze(1) if ids is None else locate_rated(train, ids, kind, known)
+    return rows.unique(return_inverse=True)
 
 
 def _fit_ranker(

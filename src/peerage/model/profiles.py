@@ -31,7 +31,12 @@ def for_profiles(fitted: Fitted, profiles: Ratings, users: Tensor, items: Tensor
     values = torch.full_like(events.values, torch.nan) if train.is_implicit else events.values
     events = SparseRows(events.rows, columns, values, len(users), train.n_items)
     added = Histories(events, times, own.weights).select((columns >= 0).nonzero().squeeze(1))
+    return with_added_events(fitted, users, added)
+
+
+def with_added_events(fitted: Fitted, users: Tensor, added: Histories) -> Fitted:
+    """The model, answering for Q known users, or -1, who each have a row of further events."""
     known = fitted.queries.take(users)
-    queries = Queries.of(known.events.joined(added), known.users, train)
+    queries = Queries.of(known.events.joined(added), known.users, fitted.train)
     withheld = None if fitted.withheld is None else fitted.withheld.take(users)
     return fitted.for_queries(queries, withheld)

@@ -1,5 +1,6 @@
 """A fitted model as a folder of JSON and safetensors. Loading runs no code from the files."""
 
+import hashlib
 import json
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from filelock import FileLock
 from safetensors.torch import load, save
 from torch import Tensor
 
@@ -43,6 +45,16 @@ READS_OF_ONE_COPY = 3
 class Loaded(NamedTuple):
     fitted: Fitted
     ranker: Method | None  # The one that it borrows.
+    digest: str
+
+
+def saved_digest(folder: Path) -> str:
+    """Names the model that is in the folder now."""
+    return _digest(json.loads((current_copy(folder.resolve()) / MANIFEST).read_bytes()))
+
+
+def _digest(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()[:12]
 
 
 def is_saved_model(folder: Path) -> bool:
@@ -50,7 +62,13 @@ def is_saved_model(folder: Path) -> bool:
     return "peerage" in manifest and names_in(folder) <= {MANIFEST, *manifest["sha256"]}
 
 
-def save_model(fitted: Fitted, folder: Path) -> None:
+def rewriting(folder: Path) -> FileLock:
+    """Whoever reads a model, changes it and writes it back takes turns by this lock."""
+    return FileLock(folder.resolve().with_name(f".{folder.resolve().name}.lock"))
+
+
+def save_model(fitted: Fitted, folder: Path, replaces: str | None = None) -> str:
+    """Returns its digest. With `replaces`, the folder must still hold the model of that digest."""
     ranker = None if fitted.ranker is None or fitted.predictor is None else fitted.ranker()
     withheld, tensors = fitted.withheld, dict[str, Tensor]()
     states = {
@@ -66,9 +84,15 @@ def save_model(fitted: Fitted, folder: Path) -> None:
         **_description(fitted.method),
         "ranker": _description(ranker.method) if ranker and fitted.borrows else None,
         "seed": fitted.runtime.seed,
+        "events_since_fit": fitted.added,
     }
     with replacing(folder, is_saved_model, fitted.train.inputs) as scratch:
         write_parts(scratch, ratings_to_parts(fitted.train) | parts, MANIFEST, manifest)
+        if replaces is not None and saved_digest(folder) != replaces:
+            raise PeerageError(
+                f"{folder} was replaced meanwhile, so nothing was written; try again"
+            )
+        return saved_digest(scratch)
 
 
 def load_model(
@@ -76,6 +100,7 @@ def load_model(
 ) -> Loaded:
     try:
         manifest, parts = _read_while_others_save(folder)
+        digest = _digest(manifest)
         runtime = runtime.model_copy(update={"seed": manifest["seed"]})
         train = ratings_from_parts(parts).to(runtime.device)
         tensors = {n: t.to(runtime.device) for n, t in load(parts.pop("state.safetensors")).items()}
@@ -96,10 +121,11 @@ def load_model(
     if states["ranker"] is not None:
         made = Lazy(partial(FittedRanker.of, ranker or method, train, states["ranker"], runtime))
     fitted = Fitted.of(method, train, states["method"], runtime, made, borrows=ranker is not None)
+    fitted = replace(fitted, added=manifest.get("events_since_fit", 0))
     if (pairs := states["withheld"]) is not None:
         withheld = SparseRows.marking(pairs[0], pairs[1], train.n_users, train.n_items)
         fitted = replace(fitted, withheld=withheld)
-    return Loaded(fitted, ranker)
+    return Loaded(fitted, ranker, digest)
 
 
 def _description(method: Method) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from peerage.model.fitted import Fitted
 from peerage.model.lists import ListRequest, top_lists
 
 
-def warm_up(fitted: Fitted) -> None:
+def warm_up(fitted: Fitted, *, lists: bool = True) -> None:
     """Score one item for one known user, and for that user's history as a query."""
     train = fitted.train
     for index in (train.user_index, train.item_index):
@@ -15,4 +15,7 @@ def warm_up(fitted: Fitted) -> None:
     offered = torch.zeros_like(fitted.rated_items).index_fill_(0, item, True)
     as_query = fitted.for_queries(fitted.queries.take(user), None)
     for model, users in ((fitted, user), (as_query, torch.zeros_like(user))):
-        top_lists(model, ListRequest(users, 1, candidates=offered, allow_rated=True))
+        if lists:
+            top_lists(model, ListRequest(users, 1, candidates=offered, allow_rated=True))
+        else:
+            model.predict(users, item)

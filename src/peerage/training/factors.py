@@ -13,13 +13,18 @@ OFFSET_PENALTY = 5.0
 SOLVED_AT_ONCE = 256
 
 
+def standard_units(train: Ratings) -> tuple[float, float]:
+    """The ratings' mean and deviation."""
+    std, mean = torch.std_mean(train.values.double(), correction=0)
+    return mean.item(), std.item() or 1.0
+
+
 class Scaled(Network):
     """Works in standard units, so that one set of defaults suits any rating scale."""
 
     def __init__(self, train: Ratings) -> None:
         super().__init__()
-        std, mean = torch.std_mean(train.values.double(), correction=0)
-        self.mean, self.std = mean.item(), std.item() or 1.0
+        self.mean, self.std = standard_units(train)
 
     def rating(self, standard: Tensor) -> Tensor:
         return self.mean + self.std * standard
@@ -67,8 +72,11 @@ class Factors(Scaled):
         tables = ((self.users, self.users_cost), (self.items, self.items_cost))
         return self.std**2 * torch.stack([(t.square() * cost).sum() for t, cost in tables]).sum()
 
-    def solve_users(self, history: SparseRows, item_rows: Tensor) -> Tensor:
-        """Rows for Q users, by ridge regression on the items' rows. Q x I, (I, K) -> (Q, K)."""
+    def solve_rows(self, history: SparseRows, item_rows: Tensor) -> Tensor:
+        """Rows for Q users, by ridge regression on the items' rows, or the other way round.
+
+        Q x I, (I, K) -> (Q, K).
+        """
         size, parts = item_rows.size(1), []
         for span in spans(history.n_rows, SOLVED_AT_ONCE):
             users = torch.arange(span.start, span.stop, device=item_rows.device)

@@ -1,7 +1,7 @@
 """`bert_cf`, `bert_mf` and `bert_hors`: the baselines of Jeung et al. (2025), on frozen text."""
 
 from functools import partial
-from typing import ClassVar, TypedDict
+from typing import ClassVar, TypedDict, cast
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -11,6 +11,7 @@ from peerage.core.linalg import principal_components
 from peerage.core.runtime import Runtime
 from peerage.core.settings import Probability
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Grid, Method
 from peerage.methods.bert.embeddings import EmbeddingComparison
 from peerage.methods.knn import USUAL_K, ItemNeighbors
@@ -58,6 +59,10 @@ class BertMF(MF):
         network = initialized(lambda: self._network(train), runtime)
         network.items.data[:, 1:] = EMBEDDING_STD * principal_components(embeddings, self.factors)
         return self._train(network, train, runtime)
+
+    def update(self, state: NetworkState, change: Change, runtime: Runtime) -> NetworkState:
+        """Solving an item's row would lose what its text gave it."""
+        return cast(NetworkState, Method.update(self, state, change, runtime))
 
 
 class SelfAttentionRegressor(Scaled):

@@ -15,6 +15,7 @@ from peerage.core.settings import Fraction, Probability
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.splits import hold_out
+from peerage.data.updates import Change
 from peerage.methods.base import Chart, Diagnostics, Grid, Method, Prediction
 from peerage.methods.genetic.algorithm import Evolved, GeneticAlgorithm, temperature
 from peerage.methods.genetic.fitness import best_shrinkage, error_curves, fitness
@@ -87,6 +88,10 @@ class WGA(Method):
         return WeightedNeighbors(
             weighted_neighborhood(train, self.similarity, w, [self.k], runtime), state
         )
+
+    def update(self, state: GeneticState, change: Change, runtime: Runtime) -> GeneticState:
+        """Everyone keeps their w, and a new user gets the shared one."""
+        return {**state, "weights": change.by_user(state["weights"], state["shared_weight"])}
 
     def diagnostics(self, state: GeneticState) -> Diagnostics:
         if "history" not in state:

@@ -59,11 +59,15 @@ class Latent(NamedTuple):
 
     def for_users(self, new: SparseRows) -> "Latent":
         """With other users, solved from their standardised ratings while the items stay fixed."""
+        means, covariances = self.solve_users(new)
+        return self._replace(users=means, user_variances=covariances.diagonal(dim1=1, dim2=2))
+
+    def solve_users(self, new: SparseRows) -> tuple[Tensor, Tensor]:
+        """Their posterior means (Q, K) and covariances (Q, K, K)."""
         priors = _side_features(new.pattern().times(self.side_basis), new) @ self.side_weights
         new, used = new.with_used_columns()
         items = self.items[used], self.item_covariances[used]
-        means, covariances, _ = _solve(new, *items, priors, self.prior_precision, self.noise)
-        return self._replace(users=means, user_variances=covariances.diagonal(dim1=1, dim2=2))
+        return solve_rows(new, *items, priors, self.prior_precision, self.noise)[:2]
 
 
 def factor_rating(users: Tensor, items: Tensor) -> Tensor:
@@ -141,7 +145,7 @@ def _update(
 ) -> tuple[Posterior, Tensor]:
     """One side's rows, then its prior, given the other side. Also the noise that is left."""
     priors, precision = side_features @ own.side_weights, own.prior_precision
-    means, covariances, error = _solve(matrix, *other[:2], priors, precision, noise)
+    means, covariances, error = solve_rows(matrix, *other[:2], priors, precision, noise)
     active = (matrix.counts > 0).float()
     used, ridge = (
         side_features * active[:, None],
@@ -158,7 +162,7 @@ def _update(
     return Posterior(means, covariances, weights, torch.linalg.inv_ex(prior_covariance)[0]), noise
 
 
-def _solve(
+def solve_rows(
     matrix: SparseRows,
     others: Tensor,
     other_covariances: Tensor,
@@ -166,7 +170,10 @@ def _solve(
     precision: Tensor,
     noise: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's posterior mean (R, K) and covariance (R, K, K), and the expected squared error."""
+    """Each row's posterior mean (R, K) and covariance (R, K, K), and the expected squared error.
+
+    The priors' precision is (K, K), or (R, K, K).
+    """
     size, design, pattern = others.size(1), _as_design(others), matrix.pattern()
     # Second moments are symmetric, so only their upper triangles are summed.
     first, second = torch.triu_indices(size, size, device=others.device)
@@ -184,11 +191,13 @@ def _solve(
 
     means, covariances = torch.empty_like(priors), priors.new_empty(len(priors), size, size)
     packed = pattern.times(moments)
+    pulls = right_hand_side / noise + (priors[:, None] @ precision).squeeze(1)
+    precisions = precision.expand(len(priors), -1, -1)
 
     def solve(rows: slice) -> Tensor:
         gram = packed[rows].index_select(1, unpack.flatten()).view(-1, size, size)
-        covariances[rows] = covariance = positive_inverse(gram / noise + precision)
-        mean = covariance @ (right_hand_side[rows] / noise + priors[rows] @ precision)[..., None]
+        covariances[rows] = covariance = positive_inverse(gram / noise + precisions[rows])
+        mean = covariance @ pulls[rows, :, None]
         means[rows] = mean.squeeze(-1)
         return (gram * torch.baddbmm(covariance, mean, mean.mT)).sum()
 

@@ -12,6 +12,7 @@ from peerage.core.runtime import FLOAT, Runtime, evenly_spaced
 from peerage.core.settings import Fraction
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.base import Diagnostics, Grid, Method
 from peerage.methods.bias import Bias, fit_biases
 from peerage.methods.learned import covariance
@@ -21,10 +22,11 @@ from peerage.methods.learned.examples import out_of_fold
 from peerage.methods.learned.features import PairFeatures
 from peerage.methods.learned.latent import Latent, affordable_factors, fit_latent
 from peerage.methods.learned.network import ResidualNetwork
+from peerage.methods.learned.online import changed_histories, with_more_items, with_new_ratings
 from peerage.methods.learned.predictor import LearnedPredictor
 from peerage.methods.learned.ranking.ranker import LearnedRanker
 from peerage.methods.learned.ranking.signals import Signal
-from peerage.methods.learned.ranking.training import RankerState, fit_ranker
+from peerage.methods.learned.ranking.training import RankerState, fit_ranker, update_ranker
 from peerage.methods.learned.standardized import Standardized
 from peerage.methods.learned.state import Calibration, ColdState, LearnedState
 from peerage.methods.trained import checkpoint_key
@@ -136,7 +138,7 @@ class Learned(Method):
             cold_margin = conformal_quantile(errors, self.coverage)
         return {
             **calibration,
-            **self._cold(train, modelled, features, content, content_of, runtime),
+            **self._cold(train, items, features.latent, content_of, runtime, content),
             "cold_margin": cold_margin,
             "modelled_items": items,
             "bias": {"mean": biases.mean, "user": biases.user, "item": biases.item},
@@ -146,6 +148,48 @@ class Learned(Method):
             "network": weights_of(network),
             "fallback_margin": margin,
         }
+
+    def update(self, state: LearnedState, change: Change, runtime: Runtime) -> LearnedState:
+        """The offsets and factors take in the change. The network and the intervals are kept."""
+        train, old = change.after, state["modelled_items"]
+        items = torch.cat([old, train.counts[1].nonzero().squeeze(1)]).unique()
+        modelled, latent = _with_items(train, items), Latent(**state["latent"])
+        cold = ColdState(
+            cold_items=change.by_item(state["cold_items"]),
+            cold_rows=change.by_item(state["cold_rows"]),
+        )
+        usual = latent.items.mean(dim=0)
+        priors = torch.where(cold["cold_items"][items, None], cold["cold_rows"][items], usual)
+        latent = with_more_items(latent, old, items, priors)
+        # The factors are in units around the fitted mean.
+        bias = Bias().fit_offsets(modelled, state["bias"]["mean"])
+        matrix = modelled.by_user.with_values((modelled.values - bias["mean"]) / state["std"])
+        users = change.by_user(latent.users)
+        variances = change.by_user(latent.user_variances, latent.user_variances.amax(dim=0))
+        if change.changed.any():
+            raters, histories, is_new = changed_histories(matrix, change.changed)
+            latent = with_new_ratings(latent, histories, is_new)
+            users[raters], variances[raters] = latent.users, latent.user_variances
+        latent = latent._replace(users=users, user_variances=variances)
+        cold["cold_items"] &= train.counts[1] == 0
+        if train.item_table is not change.before.item_table:
+            cold = self._cold(train, items, latent, self._content(train, items, runtime), runtime)
+        gaussian = state["gaussian"]
+        if gaussian is not None and len(items) > len(old):
+            gaussian = (
+                covariance.fit_gaussian(matrix) if len(items) <= covariance.MOST_ITEMS else None
+            )
+        return {
+            **state,
+            **cold,
+            "modelled_items": items,
+            "bias": bias,
+            "latent": latent._asdict(),
+            "gaussian": gaussian,
+        }
+
+    def update_ranker(self, state: RankerState, change: Change, runtime: Runtime) -> RankerState:
+        return update_ranker(state, change, runtime)
 
     def predictor(self, train: Ratings, state: LearnedState, runtime: Runtime) -> LearnedPredictor:
         items = state["modelled_items"]
@@ -208,15 +252,15 @@ class Learned(Method):
     def _cold(
         self,
         train: Ratings,
-        modelled: Ratings,
-        features: PairFeatures,
-        content: Tensor,
+        modelled: Tensor,
+        latent: Latent,
         content_of: Content,
         runtime: Runtime,
+        content: Tensor | None = None,
     ) -> ColdState:
-        """Rows for the unrated items."""
-        latent = features.latent
-        regression = regress_rows(content, latent.items, modelled.counts[1])
+        """Rows for the unrated items. `content` is that of the `modelled` ones, if at hand."""
+        content = content_of(modelled) if content is None else content
+        regression = regress_rows(content, latent.items, train.counts[1][modelled])
         unrated = train.counts[1] == 0
         rows, cold = latent.items.new_zeros(train.n_items, latent.items.size(1)), unrated.clone()
         size = runtime.block_size(BYTES_PER_DESCRIBED_ITEM, cache_mb=32)

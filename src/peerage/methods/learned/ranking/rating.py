@@ -9,8 +9,10 @@ from torch import Tensor
 from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.bias import fit_biases
 from peerage.methods.learned.latent import Latent, affordable_factors, factor_rating, fit_latent
+from peerage.methods.learned.online import changed_histories, with_more_items, with_new_ratings
 from peerage.methods.learned.standardized import Standardized
 
 FACTORS, SWEEPS = 32, 10
@@ -33,8 +35,35 @@ def fit_rating(train: Ratings, runtime: Runtime) -> RatingState:
         matrix.values.new_zeros(len(items), 0),
     )
     latent = fit_latent(matrix, known.residuals.values, offsets, no_content, factors, SWEEPS)
-    latent = latent._replace(users=latent.users[:0], user_variances=latent.user_variances[:0])
-    return {"items": items, "latent": latent._asdict(), "mean": known.biases.mean, "std": known.std}
+    return {
+        "items": items,
+        "latent": _items_alone(latent),
+        "mean": known.biases.mean,
+        "std": known.std,
+    }
+
+
+def update_rating(state: RatingState, change: Change) -> RatingState:
+    if not change.changed.any():
+        return state
+    train = change.after
+    items = torch.cat([state["items"], train.items[change.changed]]).unique()
+    _, own, is_new = changed_histories(train.by_user, change.changed)
+    values, places = (
+        (own.values - state["mean"]) / state["std"],
+        torch.searchsorted(items, own.columns),
+    )
+    own = replace(own, columns=places, values=values, n_columns=len(items))
+    latent = with_new_ratings(
+        with_more_items(Latent(**state["latent"]), state["items"], items), own, is_new
+    )
+    return {**state, "items": items, "latent": _items_alone(latent)}
+
+
+def _items_alone(latent: Latent) -> dict[str, Tensor]:
+    return latent._replace(
+        users=latent.users[:0].clone(), user_variances=latent.users[:0].clone()
+    )._asdict()
 
 
 class RatingSignal:

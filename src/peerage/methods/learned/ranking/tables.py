@@ -7,20 +7,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from peerage.core.errors import NeedsRefit
 from peerage.core.linalg import leading_eigenvectors, singular_vectors
 from peerage.core.products import Best, RightOperand, best_of_product
 from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.core.topk import top_k
 from peerage.data.ratings import Ratings
+from peerage.data.updates import Change
 from peerage.methods.cooccurrence import cooccurrence_table, inverse_root, normalized_graph
 from peerage.methods.ease import ridge_inverse
 from peerage.methods.item_tables import best_neighbors
-from peerage.methods.learned.ranking.new_items import NewItemsState
-from peerage.methods.learned.ranking.rating import RatingState, fit_rating
+from peerage.methods.learned.ranking.new_items import NewItemsState, match_new_items
+from peerage.methods.learned.ranking.rating import RatingState, fit_rating, update_rating
 from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
 from peerage.methods.learned.ranking.signals import Signal
-from peerage.methods.metadata import described_alike
+from peerage.methods.metadata import described_alike, descriptions
 
 NEIGHBORS, LONGEST = 100, 300
 EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 1, 64
@@ -79,6 +81,24 @@ def fit_tables(
     if "rating" in signals:
         state["rating"] = fit_rating(train, runtime)
     return state
+
+
+def update_tables(
+    state: TablesState, signals: Collection[Signal], change: Change, runtime: Runtime
+) -> TablesState:
+    """The neighbours and the vectors are built again. EASE is kept, since it costs the most."""
+    train = change.after
+    described = descriptions(train.metadata, runtime.device) if "metadata" in state else None
+    if described is None and "metadata" in state:
+        raise NeedsRefit("the items would have no metadata in common, so the model needs a refit")
+    tables = fit_tables(train, {*signals} - {"ease", "rating"}, described, 0, runtime)
+    if "ease" in state:
+        tables["head"], tables["ease"] = state["head"], state["ease"]
+    if "rating" in state:
+        tables["rating"] = update_rating(state["rating"], change)
+    if described is not None:
+        tables["new_items"] = match_new_items(described, train.activity[1], runtime)
+    return tables
 
 
 def _neighbors(

@@ -13,13 +13,14 @@ from peerage.core.topk import top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.splits import random_mask, validates_by_time, validation_parts
+from peerage.data.updates import Change
 from peerage.methods.ease import affordable_items
 from peerage.methods.learned.ranking.candidates import CANDIDATES, Candidates
 from peerage.methods.learned.ranking.features import Inputs
 from peerage.methods.learned.ranking.network import NO_CANDIDATE, RankingNetwork, softmax_loss
 from peerage.methods.learned.ranking.new_items import match_new_items
 from peerage.methods.learned.ranking.signals import Signal, ease_size, usable_signals
-from peerage.methods.learned.ranking.tables import TablesState, fit_tables
+from peerage.methods.learned.ranking.tables import TablesState, fit_tables, update_tables
 from peerage.methods.metadata import descriptions
 from peerage.methods.ranking import ItemFilter
 from peerage.training.network import (
@@ -94,6 +95,11 @@ def fit_ranker(
     if sum(len(part.users) for part in parts) >= FEWEST_EXAMPLES:
         _train(state, parts, runtime, key)
     return state
+
+
+def update_ranker(state: RankerState, change: Change, runtime: Runtime) -> RankerState:
+    """The network and its signals are kept."""
+    return {**state, "tables": update_tables(state["tables"], state["signals"], change, runtime)}
 
 
 def _held_out(

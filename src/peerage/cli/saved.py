@@ -21,13 +21,16 @@ SHOWN_ROWS = 120
 log = logging.getLogger(__name__)
 
 
-class ModelOptions(Settings):
+class SavedModel(Settings):
     model: str = Field(description="the folder `model` of a run")
+    device: str = Field("auto", description="auto, cpu, cuda or cuda:N")
+    memory_gb: PositiveFloat | None = Field(None, description="the budget for working memory")
+
+
+class ModelOptions(SavedModel):
     out: str | None = Field(
         None, description="write to this .csv, .tsv, .xlsx, .parquet or .jsonl instead of printing"
     )
-    device: str = Field("auto", description="auto, cpu, cuda or cuda:N")
-    memory_gb: PositiveFloat | None = Field(None, description="the budget for working memory")
 
     def open(self, *inputs: str | None) -> "Model":
         """Load the model, and check that `out` can be written and harms no file of the user's."""

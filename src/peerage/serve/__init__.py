@@ -1,0 +1,1 @@
+"""The HTTP server. Only `store` works without the extra `serve`."""
