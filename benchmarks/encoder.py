@@ -32,7 +32,9 @@ def rate(step: Callable[[torch.Tensor], None], batches: list[torch.Tensor]) -> f
 def ours(method: BertMore, ratings: peerage.Ratings, runtime: Runtime) -> Regressor:
     network = method._starting_network(ratings, runtime)[1].train()
     examples = Examples(method._training_inputs(ratings, runtime), ratings.values)
-    return Regressor(network, examples, examples, method._training_config(len(ratings)), runtime)
+    return Regressor(
+        network, examples, examples, method._training_config(len(ratings), network), runtime
+    )
 
 
 def our_step(module: Regressor) -> Callable[[torch.Tensor], None]:

@@ -1,8 +1,9 @@
 _target_: peerage.methods.bert.more.BertMore
 preset: fast  # fast or paper; it fills in each null below
-use: [sentiment, metadata]  # [] is the paper's variant r, and [sentiment] its r+s
+use: [sentiment, metadata]  # [] is the paper's variant r, and [sentiment] its r+s; attributes adds the user's
 encoder: null  # a Hugging Face name, a folder, or none
 numbers: null  # sentence: written out for the encoder; beside: handed to the layers after it
+wording: short  # of the sentence: short, or labelled, which is about twice as long
 dropout: null
 epochs: null
 batch_size: null

@@ -1,12 +1,13 @@
 _target_: peerage.methods.learned.method.Learned
-use: [time, metadata]  # where the data has them; add sentiment to score reviews
+use: [time, metadata, attributes]  # where the data has them; add sentiment to score reviews
 objective: squared  # squared (best RMSE) or absolute (best MAE)
 coverage: 0.9  # the share of ratings that the intervals should hold
-k: 20  # neighbours on each side, up to 200
+k: auto  # neighbours on each side, up to 200; auto is 20, or 50 on small, sparse data
 neighbors: true
+pool: 400000  # user neighbours come from the heaviest raters, who have so many ratings in all
 factors: 32  # at most; sparse data gets fewer
 covariance: true  # used only on a small, densely rated catalogue
-sweeps: 8
+sweeps: auto  # 8, or 16 on small, sparse data
 epochs: 4
 learning_rate: 0.02
 encoder: null  # a Hugging Face name or a folder, to read the metadata with a pretrained model

@@ -14,7 +14,7 @@ from peerage.methods.learned import covariance
 from peerage.methods.learned import method as learned
 from peerage.methods.learned.content import regress_rows
 from peerage.methods.learned.examples import inner_folds
-from peerage.methods.learned.latent import solve_rows
+from peerage.methods.learned.posterior import Moments, solve_rows
 from tests import oracles
 from tests.samples import flipped, random_profiles, ratings_of
 
@@ -43,7 +43,7 @@ def against_bias(ratings, split):
 def test_no_feature_has_seen_its_own_label(monkeypatch):
     ratings, seen, original = demo(n_users=40, n_items=30), [], learned.out_of_fold
     monkeypatch.setattr(learned, "out_of_fold", lambda *a: seen.append(original(*a)) or seen[-1])
-    fold = inner_folds(len(ratings), seed=0)[0]
+    fold = inner_folds(len(ratings), len(ratings), seed=0)[0]
     for values in (ratings.values, ratings.values.index_fill(0, fold, 1)):
         peerage.Learned(sweeps=2, epochs=1).fit(replace(ratings, values=values))
     before, after = (each.examples for each in seen)
@@ -60,7 +60,9 @@ def test_a_rows_posterior_matches_sampling_the_other_side():
     )
     ratings, prior, noise = torch.tensor([1.0, -2, 0, 0.5]), torch.ones(1, 3), torch.tensor(0.5)
     matrix = SparseRows(torch.zeros(4).long(), torch.arange(4), ratings, 1, 4)
-    (mean,), (spread,), _ = solve_rows(matrix, others, roots @ roots.mT, prior, torch.eye(3), noise)
+    (mean,), (spread,), _ = solve_rows(
+        matrix, Moments.of(others, roots @ roots.mT), prior, torch.eye(3), noise
+    )
     draws = others + (roots @ torch.randn(50_000, 4, 3, 1, generator=generator)).squeeze(-1)
     design = draws.index_fill(2, torch.tensor(0), 1)
     precision = (design.mT @ design).mean(0) / noise + torch.eye(3)

@@ -105,7 +105,7 @@ def run(config: DictConfig, folder: Path, *, sweeping: bool = False) -> float | 
     if saved is not None and job.refit:
         if saved.ratings.n_events < ratings.n_events:
             log.info("Fitting again on all %s, to save", ratings.counted())
-            saved.fit(replace(ratings, split=saved.ratings.split))
+            saved.refit(replace(ratings, split=saved.ratings.split))
         for part in outside:
             saved.withhold(part)
     if job.is_rank_zero:

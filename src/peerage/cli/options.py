@@ -12,6 +12,7 @@ Options = TypeVar("Options", bound=Settings)
 # The options that take a name after a dot: how help shows that, and what a bare one lacks.
 GROUPS = {
     "where": (".COLUMN", "a column, as in where.genres=Comedy"),
+    "attributes": (".NAME", "a name, as in attributes.age=25"),
     "dataset": (".OPTION", "an option, as in dataset.separator=;"),
 }
 
@@ -71,5 +72,5 @@ def _help(kind: type[Settings]) -> str:
         shown = not field.is_required() and field.default is not None
         name += GROUPS.get(name, [""])[0]
         default = f" (default: {str(field.default).lower()})" if shown else ""
-        lines.append(f"  {name:<16}{field.description}{default}")
+        lines.append(f"  {name:<17}{field.description}{default}")
     return "\n".join(lines)

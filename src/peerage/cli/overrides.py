@@ -9,7 +9,7 @@ from peerage.core.files import as_path
 
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 PATH_KEYS = (
-    *("dataset.path", "dataset.items", "dataset.reviews", "split.test"),
+    *("dataset.path", "dataset.items", "dataset.users", "dataset.reviews", "split.test"),
     *("method.encoder", "method.sentiment_model", "method.predictions", "method.lists"),
     *("out", *FOLDER_KEYS),
 )
@@ -39,6 +39,9 @@ def _protected(argument: str, sweeping: bool) -> str:
     written, _, value = argument.partition("=")
     key = written.lstrip("+")
     typed = key in COLUMN_KEYS and re.fullmatch(r"\d+|false", value, flags=re.IGNORECASE)
+    typed = typed or (
+        key == "dataset.users" and re.fullmatch("true|false", value, flags=re.IGNORECASE)
+    )
     if key not in TEXT_KEYS or typed or value in ("", "null") or unquoted(value) != value:
         return argument
     exists = os.path.exists(as_path(value))  # noqa: PTH110  (A long list is no name to pathlib.)

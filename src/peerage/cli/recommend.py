@@ -26,6 +26,9 @@ class Options(ListOptions):
         None,
         description="liked ids or titles as [a,b], or a file; with user=, they add to that user's",
     )
+    attributes: dict[str, list[str]] | None = Field(
+        None, description="the person's value in a column of the user table"
+    )
     candidates: str | None = Field(
         None, description="only these items: [a,b], or a file of items, or of users and items"
     )
@@ -57,6 +60,7 @@ def main(arguments: Sequence[str]) -> None:
         users,
         options.n,
         profile=profile_of(options.profile, model, options.encoding),
+        attributes=options.attributes,
         candidates=items_of(options.candidates, model, options.encoding),
         allow_rated=options.allow_rated,
         order=options.order,

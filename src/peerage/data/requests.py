@@ -219,3 +219,19 @@ def _items_and_ratings(profile: Mapping[Any, float] | pd.Series) -> pd.DataFrame
         return profile.rename_axis(["user", "item"]).rename("rating").reset_index()
     items = pd.Series(list(profile.keys()), dtype=object)
     return pd.DataFrame({"item": items, "rating": [value for _, value in profile.items()]})
+
+
+def read_attributes(given: Any, ratings: Ratings) -> dict[str, str]:
+    """One person's, by column of the user table. A list is several values, as between commas."""
+    if not isinstance(given, Mapping):
+        raise PeerageError('attributes should map names to values, as in {"age": 25}')
+    if ratings.user_table is None:
+        raise PeerageError("attributes need a user table; train with dataset.users=FILE")
+    found = {}
+    for name, value in given.items():
+        if (key := str(name).strip().lower()) not in ratings.user_table:
+            raise PeerageError(
+                f"the user table has no column {name!r}; try {', '.join(ratings.user_table)}"
+            )
+        found[key] = ", ".join(map(cell_text, value if is_list_like(value) else [value]))
+    return found

@@ -158,7 +158,7 @@ def _with_profiles(fitted: Fitted, profiles: Ratings) -> Fitted:
     """The model, answering for new users who share its index."""
     users = torch.full_like(fitted.queries.users, -1)
     items = torch.arange(fitted.train.n_items, device=users.device)
-    return for_profiles(fitted, profiles, users, items)
+    return for_profiles(fitted, profiles, users, items, fitted.queries.attributes)
 
 
 def _test_ratings(

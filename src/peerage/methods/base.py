@@ -98,6 +98,14 @@ class HasColdItems(Protocol):
 
 
 @runtime_checkable
+class HasColdUsers(TakesQueries, Protocol):
+    @property
+    def cold_users(self) -> Tensor:
+        """The queries with no rating that it can predict for by their attributes. (Q,) bool."""
+        ...
+
+
+@runtime_checkable
 class Explainer(Protocol):
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:
         """Parts that sum to one unclipped prediction. (1,), (1,)."""
@@ -175,6 +183,13 @@ class Method(Settings):
     def fit_ranker(self, train: Ratings, runtime: Runtime) -> State:
         """The state for `item_ranker`. If the method also predicts, the first list calls this."""
         return self.fit(train, runtime)
+
+    def refit(self, state: Any, train: Ratings, runtime: Runtime) -> State:
+        """As `fit`, given the state of a fit on most of these events, which may save time."""
+        return self.fit(train, runtime)
+
+    def refit_ranker(self, state: Any, train: Ratings, runtime: Runtime) -> State:
+        return self.fit_ranker(train, runtime)
 
     def update(self, state: Any, change: Change, runtime: Runtime) -> State:
         """The state for `change.after`, in far less time than a fit. It leaves `state` alone."""

@@ -77,6 +77,13 @@ class RanksNewItems(Protocol):
         ...
 
 
+@runtime_checkable
+class RanksByAttributes(Protocol):
+    def knows_attributes(self, queries: Queries) -> Tensor:
+        """The queries that have an attribute which it has learned from. (Q,) bool."""
+        ...
+
+
 def positive_scores(scores: Tensor, lengths: Tensor, popularity: Tensor) -> Tensor:
     """A history of length 0 scores by popularity alone. Overwrites `scores`. (B, I), (B,), (I,)."""
     weights = torch.where(lengths[:, None] > 0, POPULARITY_WEIGHT, 1)

@@ -59,7 +59,7 @@ class Trained(Method):
 
         inner, validation = hold_out(train, self.validation, runtime.seed, keep_everyone=True)
         validation = validation if len(validation) else inner
-        config = self._training_config(len(inner))
+        config = self._training_config(len(inner), network)
         losses = train_network(
             network,
             Examples(self._training_inputs(inner, runtime), inner.values),
@@ -76,7 +76,7 @@ class Trained(Method):
     def _training_inputs(self, inner: Ratings, runtime: Runtime) -> tuple[Tensor, ...]:
         return self._inputs(inner, inner.users, inner.items)
 
-    def _training_config(self, examples: int) -> TrainingConfig:
+    def _training_config(self, examples: int, network: Network) -> TrainingConfig:
         """A step updates every user's row, so ever more steps would cost ratings x users.
 
         Small data gets smaller batches, so that it still gets enough steps.

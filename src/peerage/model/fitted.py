@@ -17,6 +17,7 @@ from peerage.data.ratings import Ratings
 from peerage.methods import method_name
 from peerage.methods.base import (
     HasColdItems,
+    HasColdUsers,
     HasIntervals,
     Method,
     Predictor,
@@ -25,7 +26,7 @@ from peerage.methods.base import (
     Timed,
 )
 from peerage.methods.bias import Biases, fit_biases
-from peerage.methods.ranking import Ranker
+from peerage.methods.ranking import Ranker, RanksByAttributes
 from peerage.model.likeness import Likeness
 
 
@@ -130,11 +131,25 @@ class Fitted:
             method, train, state, runtime, predictor, ranker, biases, queries, likeness, borrows
         )
 
+    def refitted(self, train: Ratings) -> Self:
+        """On more events, for a method that borrows no ranker."""
+        method, runtime, ranker = self.method, self.runtime, None
+        if self.predictor is None:
+            return self.of(method, train, method.refit_ranker(self.state, train, runtime), runtime)
+        state = method.refit(self.state, train, runtime)
+        if self.ranker is not None and self.ranker.is_made:
+            own = method.refit_ranker(self.ranker().state, train, runtime)
+            ranker = Lazy(partial(FittedRanker.of, method, train, own, runtime))
+        return self.of(method, train, state, runtime, ranker, borrows=False)
+
     def for_queries(self, queries: Queries, withheld: SparseRows | None) -> Self:
         """The same model, answering for others. `bias` answers if the predictor cannot."""
         biases = Lazy(lambda: self.biases().for_queries(queries))
         fitted = replace(self, queries=queries, biases=biases, withheld=withheld)
-        if self.predictor is None or len(queries.history.values) == 0:
+        asked = len(queries.history.values) or (
+            queries.attributes and isinstance(self.predictor, HasColdUsers)
+        )
+        if self.predictor is None or not asked:
             return fitted
         if isinstance(self.predictor, TakesQueries):
             return replace(fitted, predictor=self.predictor.for_queries(queries))
@@ -164,6 +179,15 @@ class Fitted:
     def has_events(self, users: Tensor) -> Tensor:
         return (users >= 0) & (self.queries.events.events.counts[users] > 0)
 
+    def is_listed_for(self, users: Tensor, ranker: Ranker | None = None) -> Tensor:
+        """Who gets a list of their own from a ranker, by default the model's. (B,) bool."""
+        known = self.has_events(users)
+        if not self.queries.attributes or self.ranker is None:
+            return known
+        if isinstance(ranker := ranker or self.ranker().ranker, RanksByAttributes):
+            return known | ranker.knows_attributes(self.queries.take(users))
+        return known
+
     def has_history(self, users: Tensor) -> Tensor:
         return (users >= 0) & (self.queries.history.counts[users] > 0)
 
@@ -172,7 +196,10 @@ class Fitted:
         predictable = self.train.counts[1][items] > 0
         if isinstance(self.predictor, HasColdItems):
             predictable |= self.predictor.cold_items[items]
-        return self.has_history(users), (items >= 0) & predictable
+        described = self.has_history(users)
+        if self.queries.attributes and isinstance(self.predictor, HasColdUsers):
+            described |= (users >= 0) & self.predictor.cold_users[users]
+        return described, (items >= 0) & predictable
 
     def rating_predictor(self) -> Predictor:
         if self.predictor is None:

@@ -94,7 +94,9 @@ def ranked_lists(fitted: Fitted, ranker: Ranker, request: ListRequest) -> Lists:
     """In the ranker's own order."""
     parts = (ranked for _, ranked in _candidates(fitted, ranker, request, request.n))
     items, scores = map(torch.cat, zip(*parts, strict=True))
-    sources = torch.where(fitted.has_events(request.users), Source.method, Source.unknown_user)
+    sources = torch.where(
+        fitted.is_listed_for(request.users, ranker), Source.method, Source.unknown_user
+    )
     return Lists(items, scores, sources[:, None].expand_as(items))
 
 

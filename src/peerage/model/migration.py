@@ -22,6 +22,8 @@ RENAMED = {
     },
     "bert_more": {"^network.reading": "network.embedding"},
 }
+# What format 1 always did, where there is now a setting with another default.
+IMPLIED_SETTINGS = {"learned": {"pool": None}, "bert_more": {"wording": "labelled"}}
 
 
 def from_format_1(
@@ -41,8 +43,11 @@ def from_format_1(
     if name == "learned":
         state = {
             "training": [],
+            "k": manifest["settings"]["k"],
+            "attributes": None,
             "modelled_items": torch.arange(train.n_items, device=runtime.device),
         } | state
+    manifest = manifest | {"settings": manifest["settings"] | IMPLIED_SETTINGS.get(name, {})}
     settings = {"ridge": len(train) ** 0.5}
     states = {"method": state, "ranker": EASE(**settings).fit(train, runtime), "withheld": withheld}
     return manifest | {"ranker": {"method": "ease", "settings": settings}}, states

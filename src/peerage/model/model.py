@@ -43,6 +43,7 @@ from peerage.model.requests import (
     offered_items,
     passing_items,
     split_candidates,
+    with_attributes,
 )
 from peerage.model.storage import save_model
 from peerage.model.tuning import Combination, choose, combinations, list_measure
@@ -52,6 +53,8 @@ Tune = Mapping[str, Any] | Literal["usual"] | None
 
 DEFAULT_RANKER = "ease"
 MOSTLY = 0.9
+# A refit starts from a fit that had at least this share of its events.
+MOST_OF = 0.6
 
 log = logging.getLogger(__name__)
 # Two updates at once would each lose the other's events. A lock of its own would stop pickling.
@@ -143,6 +146,16 @@ class Model:
         self._choice, self.method = choice, choice.method
         return self
 
+    def refit(self, ratings: Any) -> Self:
+        """As `fit`, for events that hold those of the last fit. `learned` keeps its networks."""
+        before, train = self.fitted, as_ratings(ratings)
+        is_tuned = max(len(self._options), len(self._ranker_options)) > 1
+        if is_tuned or before.borrows or not _is_most_of(before.train, train):
+            return self.fit(train)
+        self.require_suited(train)
+        self._fitted = before.refitted(train.to(self.runtime.device))
+        return self
+
     def update(
         self, events: Any = None, *, items: Any = None, users: Any = None, **options: Any
     ) -> Update:
@@ -192,12 +205,15 @@ class Model:
         """Keep these pairs off the lists too, without learning from them."""
         self._fitted = self.fitted.withholding(*self.ratings.locate_events(ratings))
 
-    def predict(self, users: Any, items: Any = None, times: Any = None) -> pd.DataFrame:
+    def predict(
+        self, users: Any, items: Any = None, times: Any = None, *, attributes: Any = None
+    ) -> pd.DataFrame:
         """A row per pair, in order. Give a table or a list of pairs, or their users and items.
 
         One user may go with many items, or one item with many users. A frame's index is kept.
         `times`, as dates or Unix times, says when each rating is given, for a method that uses it.
         By default they are those of the table's time column, which False ignores.
+        `attributes`, such as {"age": 25}, are those of each user in the call.
         """
         fitted = self.fitted
         fitted.rating_predictor()
@@ -209,6 +225,9 @@ class Model:
         item_ids, item_indices = locate_ids(fitted.train, items, "item")
         if is_list_like(users) and is_list_like(items) and len(user_ids) != len(item_ids):
             raise PeerageError(f"got {len(user_ids)} users but {len(item_ids)} items")
+        if attributes is not None:
+            people, user_indices = user_indices.unique(return_inverse=True)
+            fitted = with_attributes(fitted, people, attributes)
         user_indices, item_indices = torch.broadcast_tensors(user_indices, item_indices)
         count = len(user_indices)
         times = (
@@ -230,6 +249,7 @@ class Model:
         n: int = 10,
         *,
         profile: Any = None,
+        attributes: Any = None,
         candidates: Any = None,
         exclude: Any = None,
         where: Mapping[str, Any] | None = None,
@@ -242,15 +262,18 @@ class Model:
 
         A profile is a list of liked ids or titles, {item: rating}, or a table of events. Under a
         known user's id, it adds to their history. `candidates` and `exclude` are items, or tables
-        of user and item. `where` maps columns of the item table to values.
+        of user and item. `where` maps columns of the item table to values. `attributes`, such
+        as {"age": 25}, describe a new person, or take the place of a user's own.
         """
         fitted = self.fitted
         paging, train = Paging(n=n, offset=offset, diversity=diversity), fitted.train
         if order not in get_args(Order):
             raise PeerageError(f"order={order!r}: should be one of {', '.join(get_args(Order))}")
         owners, items = split_candidates(train, candidates)
-        people = audience(fitted, owners if users is None and profile is None else users, profile)
-        if unknown := int((~people.fitted.has_events(people.users)).sum()):
+        people = audience(
+            fitted, owners if users is None and profile is None else users, profile, attributes
+        )
+        if unknown := int((~people.fitted.is_listed_for(people.users)).sum()):
             log.warning("%s user(s) have no known item, and get popular items", unknown)
         offered = None if items is None else offered_items(train, people, owners, items)
         passing, excluded = filters(train, people, where, exclude)
@@ -270,7 +293,13 @@ class Model:
         )
 
     def explain(
-        self, user: Any = None, item: Any = None, *, profile: Any = None, full: bool = False
+        self,
+        user: Any = None,
+        item: Any = None,
+        *,
+        profile: Any = None,
+        attributes: Any = None,
+        full: bool = False,
     ) -> pd.DataFrame:
         """Why this item: the user's own liked items that did most, and then the rest by kind.
 
@@ -278,7 +307,7 @@ class Model:
         gives every term of the prediction, such as each neighbour's vote.
         """
         parts = prediction_parts if full else brief_parts
-        fitted, user, item = self._pair(user, item, profile)
+        fitted, user, item = self._pair(user, item, profile, attributes)
         return frames.parts_frame(fitted.train, parts(fitted, user, item))
 
     def because(
@@ -350,13 +379,15 @@ class Model:
         """Write the model, training ratings included, so that `peerage.load` needs nothing else."""
         save_model(self.fitted, as_path(folder))
 
-    def _pair(self, user: Any, item: Any, profile: Any) -> tuple[Fitted, Tensor, Tensor]:
+    def _pair(
+        self, user: Any, item: Any, profile: Any, attributes: Any = None
+    ) -> tuple[Fitted, Tensor, Tensor]:
         fitted = self.fitted
-        lacking = item is None or (user is None and profile is None)
+        lacking = item is None or (user is None and profile is None and attributes is None)
         people = (
             None
             if lacking or is_list_like(user) or is_list_like(item)
-            else audience(fitted, user, profile)
+            else audience(fitted, user, profile, attributes)
         )
         if people is None or len(people.users) != 1:
             raise PeerageError("an explanation is for one user or profile, and one item")
@@ -367,6 +398,11 @@ def _distinct(train: Ratings, ids: Any, kind: str, known: Tensor) -> tuple[Tenso
     """The sorted indices of some ids, or of all that are known; and each id's place there."""
     rows = known.nonzero().squeeze(1) if ids is None else locate_rated(train, ids, kind, known)
     return rows.unique(return_inverse=True)
+
+
+def _is_most_of(part: Ratings, whole: Ratings) -> bool:
+    kinds = [(each.is_implicit, each.timestamps is None) for each in (part, whole)]
+    return kinds[0] == kinds[1] and part.n_events >= MOST_OF * whole.n_events
 
 
 def _fit_ranker(

@@ -2,19 +2,22 @@
 
 import logging
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from peerage.core.sparse import SparseRows
 from peerage.data.histories import Histories
-from peerage.data.queries import Queries
+from peerage.data.queries import Attributes, Queries
 from peerage.data.ratings import Ratings
 from peerage.model.fitted import Fitted
 
 log = logging.getLogger(__name__)
 
 
-def for_profiles(fitted: Fitted, profiles: Ratings, users: Tensor, items: Tensor) -> Fitted:
+def for_profiles(
+    fitted: Fitted, profiles: Ratings, users: Tensor, items: Tensor, attributes: Attributes
+) -> Fitted:
     """The model, answering for the people of `profiles`.
 
     `users` (Q,) has the known user whose history each profile adds to, or -1. `items` has the
@@ -31,12 +34,22 @@ def for_profiles(fitted: Fitted, profiles: Ratings, users: Tensor, items: Tensor
     values = torch.full_like(events.values, torch.nan) if train.is_implicit else events.values
     events = SparseRows(events.rows, columns, values, len(users), train.n_items)
     added = Histories(events, times, own.weights).select((columns >= 0).nonzero().squeeze(1))
-    return with_added_events(fitted, users, added)
+    return with_added_events(fitted, users, added, attributes)
 
 
-def with_added_events(fitted: Fitted, users: Tensor, added: Histories) -> Fitted:
-    """The model, answering for Q known users, or -1, who each have a row of further events."""
+def with_added_events(
+    fitted: Fitted, users: Tensor, added: Histories | None, attributes: Attributes
+) -> Fitted:
+    """The model, answering for Q known users, or -1, who each have a row of further events.
+
+    Any of `attributes` that is given takes the place of the user's own.
+    """
     known = fitted.queries.take(users)
-    queries = Queries.of(known.events.joined(added), known.users, fitted.train)
+    events = known.events if added is None else known.events.joined(added)
+    given = {
+        name: np.where(cells != "", cells, known.attributes[name])
+        for name, cells in attributes.items()
+    }
+    queries = Queries.of(events, known.users, fitted.train, {**known.attributes, **given})
     withheld = None if fitted.withheld is None else fitted.withheld.take(users)
     return fitted.for_queries(queries, withheld)

@@ -3,6 +3,7 @@
 import logging
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from pandas.api.types import is_list_like
@@ -15,17 +16,19 @@ from peerage.core.sparse import SparseRows
 from peerage.data.ids import IdIndex
 from peerage.data.io.frames import is_frame
 from peerage.data.io.table import cell_text
+from peerage.data.queries import Attributes
 from peerage.data.ratings import Ratings
 from peerage.data.requests import (
     NEW_USER,
     is_item_list,
     locate,
+    read_attributes,
     read_candidates,
     read_ids,
     read_profiles,
 )
 from peerage.model.fitted import Fitted, Source
-from peerage.model.profiles import for_profiles
+from peerage.model.profiles import for_profiles, with_added_events
 
 MOST_ADVISED = 3
 
@@ -80,9 +83,15 @@ class Audience(NamedTuple):
     users: Tensor  # (B,) rows of its queries
 
 
-def audience(fitted: Fitted, users: Any, profile: Any) -> Audience:
-    """Some known users, all of them, or the people of a profile."""
+def audience(fitted: Fitted, users: Any, profile: Any, attributes: Any = None) -> Audience:
+    """Some known users, all of them, or the people of a profile. `attributes` are everyone's."""
     train = fitted.train
+    if profile is None and attributes is not None:
+        labels, known = pd.Index([NEW_USER]), train.users.new_full([1], -1)
+        if users is not None:
+            labels, known = locate_ids(train, users, "user", distinct=True)
+        answering = with_attributes(fitted, known, attributes)
+        return Audience(answering, labels, torch.arange(len(known), device=known.device))
     if profile is None and users is None:
         return Audience(fitted, train.user_index.labels, fitted.queries.users)
     if profile is None:
@@ -98,10 +107,22 @@ def audience(fitted: Fitted, users: Any, profile: Any) -> Audience:
             train, profiles.user_index.labels if users is None else users, "user"
         )
     items = locate_items(train, profiles.item_ids, strict=is_item_list(profile))[1]
-    answering = for_profiles(fitted, profiles, known, items)
+    answering = for_profiles(
+        fitted, profiles, known, items, _for_each(train, attributes, len(known))
+    )
     if answering.source is Source.bias:
         log.warning("%s cannot take a new profile, so bias answers", type(fitted.method).__name__)
     return Audience(answering, labels, torch.arange(len(known), device=known.device))
+
+
+def with_attributes(fitted: Fitted, users: Tensor, attributes: Any) -> Fitted:
+    """The model, answering for Q known users, or -1, who all have these attributes."""
+    return with_added_events(fitted, users, None, _for_each(fitted.train, attributes, len(users)))
+
+
+def _for_each(train: Ratings, attributes: Any, count: int) -> Attributes:
+    given = {} if attributes is None else read_attributes(attributes, train)
+    return {name: np.full(count, text, object) for name, text in given.items()}
 
 
 def split_candidates(train: Ratings, candidates: Any) -> tuple[Any | None, Any]:

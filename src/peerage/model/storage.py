@@ -108,9 +108,9 @@ def load_model(
             parts["state.json"],
             object_hook=lambda node: tensors[node[TENSOR]] if TENSOR in node else node,
         )
-        method = _method(manifest, own_method, folder, "method")
         if manifest["format"] == 1:
             manifest, states = from_format_1(manifest, states | tensors, train, runtime)
+        method = _method(manifest, own_method, folder, "method")
     except PeerageError:
         raise
     except DAMAGED as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 from torch import Tensor
@@ -34,7 +35,18 @@ class Comparison(Operands):
         way = sparse_blocks if self._has_few_co_ratings(rows) else dense_blocks
         return way(self, rows, runtime, label)
 
+    def in_long_tail(self, rows: Tensor) -> Tensor:
+        """Which rows cost less to compare by co-ratings, where most do. (P,) -> (P,) bool."""
+        return self._tail[rows]
+
+    @cached_property
+    def _tail(self) -> Tensor:
+        cheaper = CO_RATING_COST * self.co_ratings < self._dense_cost
+        return cheaper & (cheaper.float().mean() > 0.5)
+
+    @property
+    def _dense_cost(self) -> int:
+        return len(self.others.matrix.values) + PAIR_COST * self.others.matrix.n_rows
+
     def _has_few_co_ratings(self, rows: Tensor) -> bool:
-        others = self.others.matrix
-        dense_cost = len(rows) * (len(others.values) + PAIR_COST * others.n_rows)
-        return CO_RATING_COST * int(self.co_ratings[rows].sum()) < dense_cost
+        return CO_RATING_COST * int(self.co_ratings[rows].sum()) < len(rows) * self._dense_cost

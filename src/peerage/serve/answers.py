@@ -49,7 +49,9 @@ def predict(served: Served, store: EventStore, body: Predict) -> Answer:
     with blaming("pairs"):
         fitted.rating_predictor()
     codes, texts = pd.factorize(pd.Series([pair.user for pair in pairs], dtype=object))
-    people = [somebody(train, store, Person(user=text, history=None)) for text in texts]
+    people = [
+        somebody(train, store, Person(user=text, history=None, attributes=None)) for text in texts
+    ]
     labels = train.user_index.labels_of(list(texts), train.user_index.find(texts))[codes]
     named = [pair.item for pair in pairs]
     items = train.item_index.find(named)

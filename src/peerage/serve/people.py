@@ -11,6 +11,7 @@ from peerage.core.sparse import SparseRows
 from peerage.data.events import EventLog
 from peerage.data.histories import Histories
 from peerage.data.ratings import Ratings
+from peerage.data.requests import read_attributes
 from peerage.data.updates import unseen
 from peerage.model.fitted import Fitted
 from peerage.model.profiles import with_added_events
@@ -27,6 +28,7 @@ class Somebody(NamedTuple):
     stored: list[Row]
     history: list[Row]
     unknown_items: list[str]
+    attributes: dict[str, str]
 
 
 class Group(NamedTuple):
@@ -59,8 +61,8 @@ def require_on_scale(train: Ratings, entries: Sequence[Entry], field: str) -> No
 
 
 def somebody(train: Ratings, store: EventStore, person: Person) -> Somebody:
-    if person.user is None and person.history is None:
-        raise BadField("user", "give a user, a history, or both")
+    if person.user is None and person.history is None and person.attributes is None:
+        raise BadField("user", "give a user, a history or attributes")
     user, stored, history, unknown = -1, list[Row](), list[Row](), []
     if person.user is not None:
         user, events = int(train.user_index.find([person.user])[0]), store.of_user(person.user)
@@ -86,21 +88,29 @@ def somebody(train: Ratings, store: EventStore, person: Person) -> Somebody:
                         entry.timestamp.timestamp() if entry.timestamp else None,
                     )
                 )
-    return Somebody(user, stored, history, unknown)
+    with blaming("attributes"):
+        attributes = read_attributes(person.attributes, train) if person.attributes else {}
+    return Somebody(user, stored, history, unknown, attributes)
 
 
 def groups(fitted: Fitted, people: Sequence[Somebody]) -> Iterator[Group]:
-    """Those whom the model knows as they are, and those who have more events."""
+    """Those whom the model knows as they are, and those who have more events or attributes."""
     users = fitted.train.users.new_tensor([each.user for each in people])
-    added, extended = None, [False] * len(people)
+    added, extended = None, np.array([bool(each.attributes) for each in people])
     if any(each.stored or each.history for each in people):
         added = _added_events(fitted, users, people)
-        extended = (added.events.counts > 0).tolist()
-    if plain := [place for place, more in enumerate(extended) if not more]:
+        extended |= (added.events.counts > 0).cpu().numpy()
+    if plain := np.flatnonzero(~extended).tolist():
         yield Group(plain, fitted, users[plain])
-    if added is not None and (others := [place for place, more in enumerate(extended) if more]):
-        rows = users.new_tensor(others)
-        answering = with_added_events(fitted, users[rows], added.take(rows))
+    if others := np.flatnonzero(extended).tolist():
+        rows, given = users.new_tensor(others), [people[place].attributes for place in others]
+        attributes = {
+            name: np.array([own.get(name, "") for own in given], object)
+            for name in set().union(*given)
+        }
+        answering = with_added_events(
+            fitted, users[rows], None if added is None else added.take(rows), attributes
+        )
         yield Group(others, answering, torch.arange(len(others), device=users.device))
 
 

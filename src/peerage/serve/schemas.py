@@ -17,7 +17,7 @@ from peerage.data.ids import LOST_DIGITS, canonical
 from peerage.data.times import PLAUSIBLE
 
 MOST_BYTES, MOST_PLACES, MOST_IN_A_BATCH, MOST_ITEMS, LONGEST_TEXT = 2**20, 1000, 1000, 10_000, 500
-MOST_CONDITIONS, MOST_VALUES, LARGEST_WEIGHT = 20, 100, 1e12
+MOST_CONDITIONS, MOST_VALUES, MOST_ATTRIBUTES, LARGEST_WEIGHT = 20, 100, 1000, 1e12
 
 
 def _as_text(value: Any) -> Any:
@@ -81,6 +81,9 @@ class Person(Body):
         None,
         max_length=MOST_ITEMS,
         description="adds to the user's own; if no entry has a rating, all are liked",
+    )
+    attributes: dict[str, Text | None] | None = Field(
+        None, max_length=MOST_ATTRIBUTES, description="values for columns of the user table"
     )
 
 

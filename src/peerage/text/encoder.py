@@ -101,6 +101,14 @@ class Encoder(nn.Module):
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
             return self.model(input_ids=tokens, attention_mask=mask)[0].float(), mask
 
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """Each text's number of tokens."""
+        batches = (
+            self.tokenizer.encode_batch_fast(list(texts[part]))
+            for part in spans(len(texts), TEXTS_AT_ONCE)
+        )
+        return [sum(encoding.attention_mask) for batch in batches for encoding in batch]
+
     def pooled(self, texts: Sequence[str], pool: Pooling) -> Tensor:
         """-> (B, H)."""
         return torch.cat([pool(*self(texts[part])) for part in spans(len(texts), TEXTS_AT_ONCE)])

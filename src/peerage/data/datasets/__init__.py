@@ -4,23 +4,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, StrictBool
 
 from peerage.core.errors import PeerageError
 from peerage.core.settings import Settings
 from peerage.data.datasets.critics import critics_files, with_critics
 from peerage.data.datasets.demo import demo
 from peerage.data.datasets.logs import LOGS
-from peerage.data.datasets.published import PUBLISHED, movielens_sample
+from peerage.data.datasets.published import PUBLISHED, insteval, movielens_sample, with_own_users
 from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.ratings import Ratings
 from peerage.data.reading import Feedback, Reader
-from peerage.data.side import with_items, with_reviews
+from peerage.data.side import with_items, with_reviews, with_users
 from peerage.data.storage import parse_once
 
 NAMED: dict[str, Callable[[], Ratings]] = {
     "demo": demo,
     "movielens_sample": movielens_sample,
+    "insteval": insteval,
     **PUBLISHED,
     **LOGS,
 }
@@ -31,6 +32,7 @@ class Dataset(Settings):
 
     name: str
     items: str | None = None
+    users: StrictBool | str | None = None
     reviews: str | None = None
     min_ratings: PositiveInt = 1
     relevant: float | None = None
@@ -54,6 +56,10 @@ class Dataset(Settings):
             ratings = replace(ratings, notes=(*ratings.notes, note))
         if self.items:
             ratings = with_items(ratings, self.items)
+        if self.users:
+            ratings = (
+                with_own_users(ratings) if self.users is True else with_users(ratings, self.users)
+            )
         if self.reviews:
             ratings = with_reviews(ratings, self.reviews)
         if self.relevant is None:

@@ -1,6 +1,7 @@
 """`bert_more` (Jeung et al., 2025): a BERT reads a sentence about the pair, and rates it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -10,8 +11,14 @@ from peerage.core.runtime import Runtime
 from peerage.core.settings import Probability
 from peerage.data.ratings import Ratings
 from peerage.methods.base import Diagnostics, Grid, Predictor
-from peerage.methods.bert.networks import SentenceRegressor, TextFactors, in_item_runs
-from peerage.methods.bert.sentences import MeanRatings, Sentences, means_out_of_fold
+from peerage.methods.bert.networks import SentenceRegressor, TextFactors, by_length, in_item_runs
+from peerage.methods.bert.sentences import (
+    MeanRatings,
+    Sentences,
+    Wording,
+    attribute_lines,
+    means_out_of_fold,
+)
 from peerage.methods.mf import FactorPredictor
 from peerage.methods.trained import NetworkPredictor, NetworkState, Trained
 from peerage.text import CLASSIFIER, EMBEDDER
@@ -62,9 +69,10 @@ class BertMore(Trained):
     usual_grid: ClassVar[Grid] = {"use": [["sentiment", "metadata"], ["metadata"], ["sentiment"]]}
 
     preset: Literal["fast", "paper"] = "fast"
-    use: tuple[Literal["sentiment", "metadata"], ...] = ("sentiment", "metadata")
+    use: tuple[Literal["sentiment", "metadata", "attributes"], ...] = ("sentiment", "metadata")
     encoder: str = FROM_PRESET
     numbers: Literal["beside", "sentence"] = FROM_PRESET
+    wording: Wording = "short"
     dropout: Probability = FROM_PRESET
     epochs: PositiveInt = FROM_PRESET
     batch_size: PositiveInt = FROM_PRESET
@@ -87,6 +95,8 @@ class BertMore(Trained):
     def _has_an_encoder(self) -> Self:
         if self.encoder == "none" and self.numbers == "sentence":
             raise ValueError("numbers=sentence needs an encoder")
+        if "attributes" in self.use and self.numbers != "sentence":
+            raise ValueError("attributes go in the sentence, so they need numbers=sentence")
         return self
 
     @property
@@ -139,6 +149,9 @@ class BertMore(Trained):
             list(train.item_ids),
             text["sentiment"].tolist() if "sentiment" in self.use else None,
             descriptions(train) if "metadata" in self.use else None,
+            attribute_lines(train) if "attributes" in self.use else None,
+            self.wording,
+            train.scale,
         )
         if encoder is not None and self.numbers == "sentence":
             return SentenceRegressor(train, encoder, sentences, self.dropout)
@@ -155,11 +168,12 @@ class BertMore(Trained):
             return inner.users, inner.items
         return inner.users, inner.items, means_out_of_fold(inner, runtime.seed)
 
-    def _training_config(self, examples: int) -> TrainingConfig:
-        if self.numbers == "beside":
-            config = super()._training_config(examples)
+    def _training_config(self, examples: int, network: Network) -> TrainingConfig:
+        if not isinstance(network, SentenceRegressor):
+            config = super()._training_config(examples, network)
             return replace(config, order=in_item_runs) if self.encoder_rate else config
-        steps = self.epochs, self.batch_size, self.learning_rate
-        return TrainingConfig(
-            *steps, ADAMW_DECAY, anneal=self.preset != "paper", checks=SENTENCE_CHECKS
+        steps, order = (
+            (self.epochs, self.batch_size, self.learning_rate),
+            partial(by_length, network, self.batch_size),
         )
+        return TrainingConfig(*steps, ADAMW_DECAY, checks=SENTENCE_CHECKS, order=order)

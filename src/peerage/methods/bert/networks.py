@@ -13,6 +13,8 @@ from peerage.training.factors import Factors, Scaled
 from peerage.training.network import Examples
 
 RUN_LENGTH = 32
+# So many batches are sorted by length together. More would fill a batch with one item.
+BATCHES_SORTED_TOGETHER = 16
 EMBEDDING_PENALTY = 40.0
 
 
@@ -30,6 +32,26 @@ class SentenceRegressor(Scaled):
         """(B,), (B,), (B, 2) -> (B,)."""
         states = self.encoder.pooled(self.sentences.of_ratings(users, items, means), first_token)
         return self.rating(self.head(states).squeeze(-1))
+
+
+def by_length(
+    network: SentenceRegressor, size: int, examples: Examples, generator: torch.Generator
+) -> Tensor:
+    """A random order of batches of this size, in each of which the sentences are about as long."""
+    count, device = len(examples.targets), generator.device
+    lengths = torch.tensor(
+        network.encoder.lengths(network.sentences.of_ratings(*examples.inputs)), device=device
+    )
+    order = torch.randperm(count, generator=generator, device=device)
+    groups = torch.arange(count, device=device) // (size * BATCHES_SORTED_TOGETHER)
+    order = order[(groups * (lengths.max() + 1) + lengths[order]).argsort(stable=True)]
+    whole = order[: count - count % size].view(-1, size)
+    return torch.cat(
+        [
+            whole[torch.randperm(len(whole), generator=generator, device=device)].flatten(),
+            order[whole.numel() :],
+        ]
+    )
 
 
 class TextFactors(Factors):

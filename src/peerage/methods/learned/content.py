@@ -11,7 +11,7 @@ from peerage.core.linalg import singular_vectors
 from peerage.methods.metadata import TfIdf
 
 DIMENSIONS = 256
-RIDGES = (0.3, 1, 3, 10, 30, 100, 1e6)
+RIDGES = (0.3, 1, 3, 10, 30, 100, 300, 1000, 1e6)
 # An item with this many ratings has half the full weight in the regression.
 HALF_WEIGHT = 10
 

@@ -10,11 +10,12 @@ from torch import Tensor
 from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
 from peerage.methods.learned.content import regress_rows
+from peerage.methods.learned.effort import effort_for
 from peerage.methods.learned.features import PairFeatures
 from peerage.training.network import Examples
 
 FOLDS = 10
-FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLE_SHARE = 32_000, 160_000, 0.2
+MOST_EXAMPLES, EXAMPLE_SHARE = 160_000, 0.2
 # Lists and most requests give no time, so only every third example has one.
 TIMED_EVERY = 3
 
@@ -25,10 +26,10 @@ class OutOfFold(NamedTuple):
     as_new: Tensor  # (N, 2), what `bias` and the item's content predict if it has no ratings
 
 
-def inner_folds(count: int, seed: int) -> list[Tensor]:
+def inner_folds(count: int, least: int, seed: int) -> list[Tensor]:
     """Disjoint random tenths of `count` ratings: all ten of small data, and a part of large."""
     order = torch.randperm(count, generator=torch.Generator().manual_seed(seed + 1), device="cpu")
-    wanted = min(max(EXAMPLE_SHARE * count, FEWEST_EXAMPLES), MOST_EXAMPLES)
+    wanted = min(max(EXAMPLE_SHARE * count, least), MOST_EXAMPLES)
     size = min(math.ceil(count / FOLDS), MOST_EXAMPLES)
     return list(order.split(size)[: round(wanted / size)])
 
@@ -41,7 +42,9 @@ def out_of_fold(
 ) -> OutOfFold:
     """`content` (I, C) describes the items."""
     parts = []
-    for fold in progress(inner_folds(len(train), runtime.seed), "inner folds"):
+    for fold in progress(
+        inner_folds(len(train), effort_for(train).least_examples, runtime.seed), "inner folds"
+    ):
         rows = fold.to(runtime.device)
         features = features_of(
             train.select(torch.ones_like(train.users).bool().index_fill(0, rows, False))

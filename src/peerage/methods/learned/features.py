@@ -35,6 +35,7 @@ class PairFeatures:
         latent: Latent,
         gaussian: Tensor | None,
         k: int,
+        pool: int | None,
         runtime: Runtime,
         *,
         timed: bool,
@@ -48,16 +49,16 @@ class PairFeatures:
         self.sources: list[NeighborSource] = []
         if k:
             self.sources += [
-                SimilarUsers(users, k, runtime),
+                SimilarUsers(users, k, pool, runtime),
                 SimilarItems(users, self._items, k, runtime),
             ]
         if timed and known.queries.times is not None:
             self.sources.append(TemporalNeighbors(users, TEMPORAL_NEIGHBORS))
 
-    def for_queries(self, queries: Queries) -> Self:
+    def for_queries(self, queries: Queries, attributes: Tensor | None) -> Self:
         other = copy(self)
         other.known = self.known.for_queries(queries)
-        other.latent = self.latent.for_users(other.known.matrix)
+        other.latent = self.latent.for_users(other.known.matrix, attributes)
         other._users = other._user_side()
         other.sources = [source.for_users(other._users) for source in self.sources]
         return other

@@ -11,17 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from peerage.core.linalg import positive_inverse, singular_vectors
-from peerage.core.parallel import side_by_side
-from peerage.core.runtime import progress, spans
+from peerage.core.linalg import singular_vectors
+from peerage.core.runtime import progress
 from peerage.core.sparse import SparseRows
+from peerage.methods.learned.content import regress_rows
+from peerage.methods.learned.posterior import Moments, as_design, solve_rows
 
 SIDE_DIMENSIONS, SIDE_RIDGE, ACTIVITY_WEIGHT = 64, 3.0, 0.3
 ITEM_DAMPING, START_DAMPING = 0.25, 20
 START_NOISE, START_VARIANCE, START_STD = 0.65, 0.1, 0.3
-LEAST_NOISE = 0.01
+LEAST_NOISE, LEAST_FROM_RATINGS = 0.01, 0.3
 RATINGS_PER_FACTOR = 2.5
-SOLVED_AT_ONCE, SOLVED_ON_A_CARD = 512, 16_384
 
 
 class Posterior(NamedTuple):
@@ -44,6 +44,8 @@ class Latent(NamedTuple):
     side_weights: Tensor
     prior_precision: Tensor
     noise: Tensor
+    # (2, A, K): what attributes say of a user's row, and what they add to its prior.
+    attribute_weights: Tensor | None = None
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
         """(P,), (P,) -> (P,)."""
@@ -53,21 +55,26 @@ class Latent(NamedTuple):
     def posterior_variances(self, users: Tensor, items: Tensor) -> Tensor:
         """The prediction's variance from the user's row, and from the item's. -> (P, 2)."""
         item_variances = self.item_covariances.diagonal(dim1=1, dim2=2)
-        of_user = self.user_variances[users] * _as_design(self.items[items]).square()
-        of_item = item_variances[items] * _as_design(self.users[users]).square()
+        of_user = self.user_variances[users] * as_design(self.items[items]).square()
+        of_item = item_variances[items] * as_design(self.users[users]).square()
         return torch.stack([of_user.sum(dim=1), of_item.sum(dim=1)], dim=1)
 
-    def for_users(self, new: SparseRows) -> "Latent":
+    def for_users(self, new: SparseRows, attributes: Tensor | None) -> "Latent":
         """With other users, solved from their standardised ratings while the items stay fixed."""
-        means, covariances = self.solve_users(new)
+        means, covariances = self.solve_users(new, attributes)
         return self._replace(users=means, user_variances=covariances.diagonal(dim1=1, dim2=2))
 
-    def solve_users(self, new: SparseRows) -> tuple[Tensor, Tensor]:
-        """Their posterior means (Q, K) and covariances (Q, K, K)."""
+    def solve_users(
+        self, new: SparseRows, attributes: Tensor | None, items: Moments | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Their posterior means (Q, K) and covariances (Q, K, K). `items` saves time if at hand."""
         priors = _side_features(new.pattern().times(self.side_basis), new) @ self.side_weights
-        new, used = new.with_used_columns()
-        items = self.items[used], self.item_covariances[used]
-        return solve_rows(new, *items, priors, self.prior_precision, self.noise)[:2]
+        if attributes is not None and self.attribute_weights is not None:
+            priors += attributes @ self.attribute_weights[1]
+        if items is None:
+            new, used = new.with_used_columns()
+            items = Moments.of(self.items[used], self.item_covariances[used])
+        return solve_rows(new, items, priors, self.prior_precision, self.noise)[:2]
 
 
 def factor_rating(users: Tensor, items: Tensor) -> Tensor:
@@ -87,8 +94,12 @@ def fit_latent(
     content: Tensor,
     factors: int,
     sweeps: int,
+    attributes: Tensor | None = None,
 ) -> Latent:
-    """From standardised ratings, `bias`'s residuals (N,) and item offsets, and content (I, C)."""
+    """From standardised ratings, `bias`'s residuals (N,) and item offsets, and content (I, C).
+
+    `attributes` (U, A) describes the users.
+    """
     size, by_item = factors + 1, by_user.transposed()
     per_user, per_item = (
         by_user.counts.clamp_min(1) ** -0.5,
@@ -126,7 +137,26 @@ def fit_latent(
         user, _ = _update(by_user, side_features[0], user, item, noise)
         item, noise = _update(by_item, side_features[1], item, user, noise)
     variances = user.covariances.diagonal(dim1=1, dim2=2).contiguous()
-    return Latent(user.means, variances, *item[:2], basis, *user[2:], noise)
+    latent = Latent(user.means, variances, *item[:2], basis, *user[2:], noise)
+    if attributes is None:
+        return latent
+    return _with_attributes(latent, user, side_features[0], attributes, by_user.counts)
+
+
+def _with_attributes(
+    latent: Latent, user: Posterior, side_features: Tensor, attributes: Tensor, counts: Tensor
+) -> Latent:
+    """They come last, by regressions that leave each user out, so that noise does no harm."""
+    from_prior = user.covariances @ user.prior_precision  # How far each row follows its prior.
+    from_ratings = 1 - from_prior.diagonal(dim1=1, dim2=2)[counts > 0].mean(dim=0)
+    gaps = (user.means - side_features @ user.side_weights) / from_ratings.clamp_min(
+        LEAST_FROM_RATINGS
+    )
+    rows, shifts = (regress_rows(attributes, each, counts) for each in (user.means, gaps))
+    moved = (from_prior @ (shifts.left_out - shifts.intercept)[..., None]).squeeze(-1)
+    return latent._replace(
+        users=user.means + moved, attribute_weights=torch.stack([rows.weights, shifts.weights])
+    )
 
 
 def _side_features(placed: Tensor, matrix: SparseRows) -> Tensor:
@@ -135,17 +165,12 @@ def _side_features(placed: Tensor, matrix: SparseRows) -> Tensor:
     return torch.cat([normalize(placed), activity, torch.ones_like(activity)], dim=1)
 
 
-def _as_design(rows: Tensor) -> Tensor:
-    """What the other side's row is multiplied by: 1 for its offset, then the factors."""
-    return torch.nn.functional.pad(rows[:, 1:], (1, 0), value=1)
-
-
 def _update(
     matrix: SparseRows, side_features: Tensor, own: Posterior, other: Posterior, noise: Tensor
 ) -> tuple[Posterior, Tensor]:
     """One side's rows, then its prior, given the other side. Also the noise that is left."""
     priors, precision = side_features @ own.side_weights, own.prior_precision
-    means, covariances, error = solve_rows(matrix, *other[:2], priors, precision, noise)
+    means, covariances, error = solve_rows(matrix, Moments.of(*other[:2]), priors, precision, noise)
     active = (matrix.counts > 0).float()
     used, ridge = (
         side_features * active[:, None],
@@ -160,47 +185,3 @@ def _update(
     ) / active.sum()
     noise = (error / len(matrix.values)).clamp_min(LEAST_NOISE)
     return Posterior(means, covariances, weights, torch.linalg.inv_ex(prior_covariance)[0]), noise
-
-
-def solve_rows(
-    matrix: SparseRows,
-    others: Tensor,
-    other_covariances: Tensor,
-    priors: Tensor,
-    precision: Tensor,
-    noise: Tensor,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's posterior mean (R, K) and covariance (R, K, K), and the expected squared error.
-
-    The priors' precision is (K, K), or (R, K, K).
-    """
-    size, design, pattern = others.size(1), _as_design(others), matrix.pattern()
-    # Second moments are symmetric, so only their upper triangles are summed.
-    first, second = torch.triu_indices(size, size, device=others.device)
-    unpack = first.new_empty(size, size)
-    unpack[first, second] = unpack[second, first] = torch.arange(len(first), device=first.device)
-    moments = other_covariances.flatten(1).index_select(1, first * size + second) * (first > 0)
-    moments.addcmul_(design[:, first], design[:, second])
-    targets = matrix.values - others[:, 0].gather(0, matrix.columns)
-    with_offset = other_covariances[:, 0].contiguous()
-    offset_covariances = pattern.times(with_offset)  # (R, K)
-    right_hand_side = matrix.with_values(targets).times(design) - torch.nn.functional.pad(
-        offset_covariances[:, 1:], (1, 0)
-    )
-    error = targets.square().sum() + offset_covariances[:, 0].sum()
-
-    means, covariances = torch.empty_like(priors), priors.new_empty(len(priors), size, size)
-    packed = pattern.times(moments)
-    pulls = right_hand_side / noise + (priors[:, None] @ precision).squeeze(1)
-    precisions = precision.expand(len(priors), -1, -1)
-
-    def solve(rows: slice) -> Tensor:
-        gram = packed[rows].index_select(1, unpack.flatten()).view(-1, size, size)
-        covariances[rows] = covariance = positive_inverse(gram / noise + precisions[rows])
-        mean = covariance @ pulls[rows, :, None]
-        means[rows] = mean.squeeze(-1)
-        return (gram * torch.baddbmm(covariance, mean, mean.mT)).sum()
-
-    at_once = SOLVED_AT_ONCE if priors.is_cpu else SOLVED_ON_A_CARD
-    error += sum(side_by_side(solve, spans(len(priors), at_once), priors.is_cpu))
-    return means, covariances, error - 2 * (means * right_hand_side).sum()

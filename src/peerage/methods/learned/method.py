@@ -16,19 +16,21 @@ from peerage.data.updates import Change
 from peerage.methods.base import Diagnostics, Grid, Method
 from peerage.methods.bias import Bias, fit_biases
 from peerage.methods.learned import covariance
+from peerage.methods.learned.attributes import attribute_vectors, fit_coding
 from peerage.methods.learned.calibration import conformal_quantile, train_and_calibrate
 from peerage.methods.learned.content import WordVectors, regress_rows
-from peerage.methods.learned.examples import out_of_fold
+from peerage.methods.learned.effort import effort_for
+from peerage.methods.learned.examples import OutOfFold, out_of_fold
 from peerage.methods.learned.features import PairFeatures
 from peerage.methods.learned.latent import Latent, affordable_factors, fit_latent
 from peerage.methods.learned.network import ResidualNetwork
 from peerage.methods.learned.online import changed_histories, with_more_items, with_new_ratings
-from peerage.methods.learned.predictor import LearnedPredictor
+from peerage.methods.learned.predictor import LearnedPredictor, described_users
 from peerage.methods.learned.ranking.ranker import LearnedRanker
 from peerage.methods.learned.ranking.signals import Signal
 from peerage.methods.learned.ranking.training import RankerState, fit_ranker, update_ranker
 from peerage.methods.learned.standardized import Standardized
-from peerage.methods.learned.state import Calibration, ColdState, LearnedState
+from peerage.methods.learned.state import Calibration, ColdState, LearnedState, NetworkState
 from peerage.methods.trained import checkpoint_key
 from peerage.text import CLASSIFIER
 from peerage.text.items import NEUTRAL_SENTIMENT, item_sentiment, metadata_embeddings
@@ -42,6 +44,7 @@ BYTES_PER_DESCRIBED_ITEM = 8000
 SIGNALS_BY_USE: dict[str, tuple[Signal, ...]] = {
     "time": ("sequence", "baskets", "recency", "trend"),
     "metadata": ("metadata",),
+    "attributes": ("attributes",),
 }
 
 # From some items (R,) to what is known of them apart from their ratings (R, C).
@@ -65,6 +68,7 @@ class Learned(Method):
             "coverage",
             "k",
             "neighbors",
+            "pool",
             "factors",
             "covariance",
             "sweeps",
@@ -73,14 +77,19 @@ class Learned(Method):
         }
     )
 
-    use: tuple[Literal["time", "metadata", "sentiment"], ...] = ("time", "metadata")
+    use: tuple[Literal["time", "metadata", "attributes", "sentiment"], ...] = (
+        "time",
+        "metadata",
+        "attributes",
+    )
     objective: Literal["squared", "absolute"] = "squared"
     coverage: Fraction = 0.9
-    k: Annotated[int, Field(ge=1, le=200)] = 20
+    k: Annotated[int, Field(ge=1, le=200)] | Literal["auto"] = "auto"
     neighbors: bool = True
+    pool: PositiveInt | None = 400_000
     factors: NonNegativeInt = 32
     covariance: bool = True
-    sweeps: PositiveInt = 8
+    sweeps: PositiveInt | Literal["auto"] = "auto"
     epochs: PositiveInt = 4
     learning_rate: PositiveFloat = 0.02
     encoder: str | None = None
@@ -96,56 +105,81 @@ class Learned(Method):
         return max(super().least_memory(train), 2 * FLOAT * (1 + self._factors(train)) ** 2 * rows)
 
     def fit(self, train: Ratings, runtime: Runtime) -> LearnedState:
+        return self._fit(train, runtime, None)
+
+    def refit(self, state: LearnedState, train: Ratings, runtime: Runtime) -> LearnedState:
+        """The network and its calibration are kept, since they have learned of no one rating."""
+        return self._fit(train, runtime, state if state["training"] else None)
+
+    def _fit(self, train: Ratings, runtime: Runtime, earlier: LearnedState | None) -> LearnedState:
         items, factors = _modelled_items(train), self._factors(train)
         modelled, content_of = _with_items(train, items), self._content(train, items, runtime)
         content, dense = content_of(items), self.covariance and covariance.suits(modelled.by_user)
+        dense = dense if earlier is None else earlier["gaussian"] is not None
+        dense &= len(items) <= covariance.MOST_ITEMS
+        usual, coding = effort_for(train), fit_coding(train) if "attributes" in self.use else None
+        k = earlier["k"] if earlier else usual.k if self.k == "auto" else self.k
+        sweeps = usual.sweeps if self.sweeps == "auto" else self.sweeps
+        everyone = Queries.of_all_users(train).attributes
+        attributes = None if coding is None else attribute_vectors(coding, everyone, runtime.device)
 
         def features_of(ratings: Ratings) -> PairFeatures:
             known = Standardized.of(ratings, fit_biases(ratings, runtime))
             offsets, residuals = known.biases.item / known.std, known.residuals.values
-            latent = fit_latent(known.matrix, residuals, offsets, content, factors, self.sweeps)
+            latent = fit_latent(
+                known.matrix, residuals, offsets, content, factors, sweeps, attributes
+            )
             gaussian = covariance.fit_gaussian(known.matrix) if dense else None
-            return self._features(known, ratings.scale, latent, gaussian, runtime)
+            return self._features(known, ratings.scale, latent, gaussian, k, runtime)
 
         # The examples come first, so that only one set of features is in memory at a time.
-        enough = len(train) >= TOO_FEW_RATINGS
-        held = out_of_fold(modelled, features_of, content, runtime) if enough else None
+        trains = earlier is None and len(train) >= TOO_FEW_RATINGS
+        held = out_of_fold(modelled, features_of, content, runtime) if trains else None
         features = features_of(modelled)
         known, biases = features.known, features.known.biases
+        return {
+            **(earlier or self._trained(train, features, held, runtime)),
+            **self._cold(train, items, features.latent, content_of, runtime, content),
+            "modelled_items": items,
+            "bias": {"mean": biases.mean, "user": biases.user, "item": biases.item},
+            "std": known.std,
+            "latent": features.latent._asdict(),
+            "gaussian": features.gaussian,
+            "attributes": coding,
+            "k": k,
+        }
+
+    def _trained(
+        self, train: Ratings, features: PairFeatures, held: OutOfFold | None, runtime: Runtime
+    ) -> NetworkState:
         network = initialized(lambda: _network(features), runtime)
-        margin = conformal_quantile((train.values - biases.mean).abs(), self.coverage)
+        margin = conformal_quantile(
+            (train.values - features.known.biases.mean).abs(), self.coverage
+        )
         calibration = Calibration(
             network_weight=0.0, margin_ratio=margin / network.first_size, training=[]
         )
         cold_margin = margin
         if held is not None:
-            power = 2 if self.objective == "squared" else 1
-            key = checkpoint_key(self, train)
             calibration = train_and_calibrate(
                 network,
                 held.examples,
                 held.baseline,
                 train.scale,
-                power,
+                2 if self.objective == "squared" else 1,
                 self.coverage,
                 self.epochs,
                 self.learning_rate,
                 runtime,
-                key,
+                checkpoint_key(self, train),
             )
             guesses = held.as_new[:, 0].lerp(held.as_new[:, 1], calibration["network_weight"])
             errors = (guesses.clamp(*train.scale) - held.examples.targets).abs()
             cold_margin = conformal_quantile(errors, self.coverage)
         return {
             **calibration,
-            **self._cold(train, items, features.latent, content_of, runtime, content),
-            "cold_margin": cold_margin,
-            "modelled_items": items,
-            "bias": {"mean": biases.mean, "user": biases.user, "item": biases.item},
-            "std": known.std,
-            "latent": features.latent._asdict(),
-            "gaussian": features.gaussian,
             "network": weights_of(network),
+            "cold_margin": cold_margin,
             "fallback_margin": margin,
         }
 
@@ -168,7 +202,8 @@ class Learned(Method):
         variances = change.by_user(latent.user_variances, latent.user_variances.amax(dim=0))
         if change.changed.any():
             raters, histories, is_new = changed_histories(matrix, change.changed)
-            latent = with_new_ratings(latent, histories, is_new)
+            attributes = described_users(state, Queries.of_all_users(train).take(raters))[0]
+            latent = with_new_ratings(latent, histories, is_new, attributes)
             users[raters], variances[raters] = latent.users, latent.user_variances
         latent = latent._replace(users=users, user_variances=variances)
         cold["cold_items"] &= train.counts[1] == 0
@@ -196,19 +231,32 @@ class Learned(Method):
         queries = Queries.of_all_users(_with_items(train, items))
         known = Standardized(queries, Bias().predictor(train, state["bias"], runtime), state["std"])
         latent = Latent(**state["latent"])
-        features = self._features(known, train.scale, latent, state["gaussian"], runtime)
+        features = self._features(
+            known, train.scale, latent, state["gaussian"], state["k"], runtime
+        )
         network = restored(lambda: _network(features), state["network"], runtime)
         places = torch.searchsorted(items, torch.arange(train.n_items, device=items.device))
-        return LearnedPredictor(features, network, state, places.clamp_max(len(items) - 1))
+        return LearnedPredictor(
+            features,
+            network,
+            state,
+            places.clamp_max(len(items) - 1),
+            *described_users(state, queries),
+        )
 
     def fit_ranker(self, train: Ratings, runtime: Runtime) -> RankerState:
+        return self.refit_ranker(None, train, runtime)
+
+    def refit_ranker(
+        self, state: RankerState | None, train: Ratings, runtime: Runtime
+    ) -> RankerState:
         unused = (
             signal for kind, own in SIGNALS_BY_USE.items() if kind not in self.use for signal in own
         )
         key = (
             f"ranker {checkpoint_key(self, train)} {train.split!r} {train.repeats} {train.relevant}"
         )
-        return fit_ranker(train, {*self.without_signals, *unused}, runtime, key)
+        return fit_ranker(train, {*self.without_signals, *unused}, runtime, key, state)
 
     def item_ranker(self, train: Ratings, state: RankerState, runtime: Runtime) -> LearnedRanker:
         return LearnedRanker(train, state, runtime)
@@ -218,7 +266,12 @@ class Learned(Method):
 
     def _factors(self, train: Ratings) -> int:
         rows = train.n_users + len(_modelled_items(train))
-        return affordable_factors(len(train), rows, self.factors)
+        return min(
+            self.factors,
+            max(
+                effort_for(train).least_factors, affordable_factors(len(train), rows, self.factors)
+            ),
+        )
 
     def _features(
         self,
@@ -226,10 +279,13 @@ class Learned(Method):
         scale: tuple[float, float],
         latent: Latent,
         gaussian: Tensor | None,
+        k: int,
         runtime: Runtime,
     ) -> PairFeatures:
-        k = self.k if self.neighbors else 0
-        return PairFeatures(known, scale, latent, gaussian, k, runtime, timed="time" in self.use)
+        k = k if self.neighbors else 0
+        return PairFeatures(
+            known, scale, latent, gaussian, k, self.pool, runtime, timed="time" in self.use
+        )
 
     def _content(self, train: Ratings, modelled: Tensor, runtime: Runtime) -> Content:
         parts, table, device = (

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from peerage.core.linalg import positive_inverse
 from peerage.core.sparse import SparseRows
-from peerage.methods.learned.latent import Latent, solve_rows
+from peerage.methods.learned.latent import Latent
+from peerage.methods.learned.posterior import Moments, solve_rows
 
 SWEEPS = 2
 
@@ -35,7 +36,9 @@ def with_more_items(
     )
 
 
-def with_new_ratings(latent: Latent, histories: SparseRows, is_new: Tensor) -> Latent:
+def with_new_ratings(
+    latent: Latent, histories: SparseRows, is_new: Tensor, attributes: Tensor | None = None
+) -> Latent:
     """From all the standardised ratings of T users, of which some (N,) are new. It has T users.
 
     The users are solved anew. An item's posterior so far is the prior for its new ratings.
@@ -44,8 +47,10 @@ def with_new_ratings(latent: Latent, histories: SparseRows, is_new: Tensor) -> L
     by_item = added.transposed()
     priors = latent.items[items], positive_inverse(latent.item_covariances[items])
     for _ in range(SWEEPS):
-        users, covariances = latent.solve_users(histories)
-        rows, spreads, _ = solve_rows(by_item, users, covariances, *priors, latent.noise)
+        users, covariances = latent.solve_users(histories, attributes)
+        rows, spreads, _ = solve_rows(
+            by_item, Moments.of(users, covariances), *priors, latent.noise
+        )
         latent = latent._replace(
             users=users,
             user_variances=covariances.diagonal(dim1=1, dim2=2),

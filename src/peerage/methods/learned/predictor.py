@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 from peerage.data.queries import Queries
 from peerage.methods.base import Part, Prediction, vote_parts
+from peerage.methods.learned.attributes import attribute_vectors
 from peerage.methods.learned.features import PairFeatures
 from peerage.methods.learned.latent import factor_rating
 from peerage.methods.learned.network import ResidualNetwork
+from peerage.methods.learned.posterior import as_design
 from peerage.methods.learned.sources import NeighborFeatures, NeighborSource, SimilarUsers
 from peerage.methods.learned.state import LearnedState
 
@@ -46,6 +48,8 @@ class LearnedPredictor:
     network: ResidualNetwork
     state: LearnedState
     places: Tensor  # (I,), each item's place among the modelled ones
+    attributes: Tensor | None  # (Q, A)
+    cold_users: Tensor  # (Q,) bool: they have attributes and no rating
 
     @property
     def cold_items(self) -> Tensor:
@@ -58,12 +62,48 @@ class LearnedPredictor:
     def for_queries(self, queries: Queries) -> Self:
         history, width = queries.history, len(self.state["modelled_items"])
         history = replace(history, columns=self.places[history.columns], n_columns=width)
-        return replace(self, features=self.features.for_queries(replace(queries, history=history)))
+        attributes, cold_users = described_users(self.state, queries)
+        features = self.features
+        if len(history.values):
+            features = features.for_queries(replace(queries, history=history), attributes)
+        return replace(self, features=features, attributes=attributes, cold_users=cold_users)
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         return self.predict_at(users, items, None)
 
     def predict_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Prediction:
+        if self.attributes is None:
+            return Prediction(*self._from_ratings(users, items, times))
+        rated, values = (
+            ~self.cold_users[users],
+            torch.stack(self._from_attributes(users, items)).sum(dim=0),
+        )
+        margins = torch.full_like(values, self.fallback_margin)
+        if rated.any():
+            values[rated], _, margins[rated] = self._from_ratings(
+                users[rated], items[rated], None if times is None else times[rated]
+            )
+        return Prediction(values, torch.ones_like(rated), margins)
+
+    def _from_attributes(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The overall mean, the item's offset, and what the user's attributes add. (P,) each."""
+        known, latent, cold = self.features.known, self.features.latent, self.cold_items[items]
+        assert self.attributes is not None and latent.attribute_weights is not None
+        rows = torch.where(
+            cold[:, None], self.state["cold_rows"][items], latent.items[self.places[items]]
+        )
+        people, places = users.unique(return_inverse=True)
+        own = (self.attributes[people] @ latent.attribute_weights[0])[places]
+        offsets = known.biases.item[self.places[items]] * ~cold
+        return (
+            known.biases.mean.expand_as(offsets),
+            offsets,
+            known.std * (own * as_design(rows)).sum(dim=1),
+        )
+
+    def _from_ratings(
+        self, users: Tensor, items: Tensor, times: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         features, state, known = self.features, self.state, self.features.known
         times = _unknown_times(users) if times is None else times
         cold = self.cold_items[items]
@@ -79,11 +119,16 @@ class LearnedPredictor:
             values[warm], margins[warm] = outputs[:, 0], state["margin_ratio"] * outputs[:, 1]
         baseline = known.biases.mean + known.biases.user[users] + known.biases.item[places] * warm
         values = torch.lerp(baseline, values, state["network_weight"])
-        return Prediction(values, torch.ones_like(cold), margins)
+        return values, torch.ones_like(cold), margins
 
     @torch.no_grad()
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:
         """The last part is whatever the others leave of the prediction."""
+        if self.cold_users[user]:
+            labels = "overall mean", "item's offset", "user's attributes"
+            return list(
+                map(Part, labels, (each.item() for each in self._from_attributes(user, item)))
+            )
         features, biases, place = self.features, self.features.known.biases, self.places[item]
         parts, value = biases.explain(user, place), self.predict(user, item).values.item()
         if self.cold_items[item]:
@@ -109,6 +154,14 @@ class LearnedPredictor:
             side, others = "item", self.state["modelled_items"][history.columns[slots]]
         ratings = history.values[slots].double().round(decimals=5)
         return vote_parts(source.label, side, others, shares.mean(0), ratings, contributions)
+
+
+def described_users(state: LearnedState, queries: Queries) -> tuple[Tensor | None, Tensor]:
+    """The queries' attribute vectors (Q, A), and which have those alone (Q,)."""
+    if state["attributes"] is None:
+        return None, torch.zeros_like(queries.users, dtype=torch.bool)
+    vectors = attribute_vectors(state["attributes"], queries.attributes, queries.users.device)
+    return vectors, vectors.any(dim=1) & (queries.history.counts == 0)
 
 
 def _unknown_times(users: Tensor) -> Tensor:

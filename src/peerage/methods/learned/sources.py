@@ -12,7 +12,7 @@ from peerage.core.runtime import Runtime, spans
 from peerage.core.sparse import SparseRows
 from peerage.data.queries import Queries
 from peerage.neighbors.comparison import Comparison
-from peerage.neighbors.neighborhood import query_blocks
+from peerage.neighbors.neighborhood import QueryBlock, query_blocks
 from peerage.neighbors.search import NeighborSearch
 from peerage.neighbors.similarity import cosine, jaccard, overlap
 from peerage.neighbors.sums import ScaledRows, Sums
@@ -20,7 +20,7 @@ from peerage.neighbors.sums import ScaledRows, Sums
 COSINE_SHIFT, OVERLAP_SHRINKAGE = 0.3, 50
 # Residuals in these steps have exact sums.
 RESIDUAL_STEPS = 20
-PAIRS_AT_ONCE = 8192
+PAIRS_AT_ONCE, LEAST_LOAD = 8192, 50
 
 
 class UserSide(NamedTuple):
@@ -95,9 +95,7 @@ class _SimilarRows(NeighborSource):
         self._by_statistic, self._k, self._runtime = statistics.T[:3].contiguous(), k, runtime
 
     def _neighbors(self, rows: Tensor, columns: Tensor) -> Iterator[NeighborFeatures]:
-        for block in query_blocks(
-            self._comparison, self._search, rows, columns, "finding neighbours"
-        ):
+        for block in self._blocks(rows, columns):
             shared = block.measures[1]
             for _, chosen, affinities, entries in block.chosen:
                 missing = (0, self._k - entries.size(1))
@@ -106,6 +104,15 @@ class _SimilarRows(NeighborSource):
                 n = shared.take(others + block.places[chosen, None] * shared.size(1))
                 features = self._features(rows[pairs], others, affinities, n)
                 yield NeighborFeatures(pairs, entries.masked_fill(affinities == 0, -1), features)
+
+    def _blocks(self, rows: Tensor, columns: Tensor) -> Iterator[QueryBlock]:
+        """A long tail of rows is compared apart from the head, since another way suits it."""
+        in_tail = self._comparison.in_long_tail(rows)
+        for own in (in_tail.nonzero().squeeze(1), (~in_tail).nonzero().squeeze(1)):
+            for block in query_blocks(
+                self._comparison, self._search, rows[own], columns[own], "finding neighbours"
+            ):
+                yield block._replace(pairs=own[block.pairs])
 
     def _features(self, rows: Tensor, others: Tensor, affinities: Tensor, n: Tensor) -> Tensor:
         """(C,), and (C, K) each -> (C, K, D)."""
@@ -120,19 +127,43 @@ class _SimilarRows(NeighborSource):
         return torch.stack([*columns, activity, 2 * gap, 3 * std - 2.5, 2 * relative - 1], dim=2)
 
 
+def heavy_raters(counts: Tensor, ratings: int | None) -> Tensor:
+    """The sorted users with most ratings, who have about so many in all. None takes everyone.
+
+    Each counts as having at least `LEAST_LOAD`, since comparing with a user has a cost of its own.
+    """
+    order = counts.argsort(descending=True, stable=True)
+    loads = counts[order].clamp_min(LEAST_LOAD)
+    return order[loads.cumsum(0) - loads < (ratings or torch.inf)].sort().values
+
+
 class SimilarUsers(_SimilarRows):
+    """The neighbours come from a pool of heavy raters, so the work for a user has a bound."""
+
     label = "neighbor"
 
-    def __init__(self, users: UserSide, k: int, runtime: Runtime) -> None:
-        super().__init__(users.rounded(), users.statistics, k, runtime)
-        self._search = NeighborSearch(users.entries().transposed(), k, runtime)
-        self.ratings, self._row_of_entry = users, users.residuals.rows
+    def __init__(self, users: UserSide, k: int, pool: int | None, runtime: Runtime) -> None:
+        members, everyone = heavy_raters(users.residuals.counts, pool), users.queries.users
+        super().__init__(users.rounded().take(members), users.statistics[members], k, runtime)
+        self._search = NeighborSearch(users.entries().take(members).transposed(), k, runtime)
+        # One place more, which the user -1 finds.
+        self._places = members.new_full([len(everyone) + 1], -1)
+        self._places[members] = torch.arange(len(members), device=members.device)
+        self.ratings = users
+        self._row_of_entry = users.residuals.per_entry(self._places).clamp_min_(0)
+        if len(members) < len(everyone):
+            self._ask_for(users)
 
     def for_users(self, users: UserSide) -> Self:
         other = copy(self)
-        other._comparison = self._comparison.for_rows(users.rounded(), users.queries.users)
-        other._own = _Rows(users.residuals.counts.float(), users.statistics)
+        other._ask_for(users)
         return other
+
+    def _ask_for(self, users: UserSide) -> None:
+        self._comparison = self._comparison.for_rows(
+            users.rounded(), self._places[users.queries.users]
+        )
+        self._own = _Rows(users.residuals.counts.float(), users.statistics)
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
         return self._neighbors(users, items)

@@ -1,10 +1,11 @@
 """What `learned` learns."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from torch import Tensor
 
 from peerage.methods.bias import BiasState
+from peerage.methods.learned.attributes import Coding
 from peerage.training.network import Losses, Weights
 
 
@@ -19,12 +20,17 @@ class ColdState(TypedDict):
     cold_rows: Tensor  # (I, K), latent rows from content alone
 
 
-class LearnedState(Calibration, ColdState):
-    modelled_items: Tensor  # (M,), sorted. `bias` and `latent` have rows for these alone.
-    bias: BiasState
-    std: Tensor
-    latent: dict[str, Tensor]  # The fields of `Latent`.
-    gaussian: Tensor | None
+class NetworkState(Calibration):
     network: Weights
     cold_margin: float
     fallback_margin: float
+
+
+class LearnedState(NetworkState, ColdState):
+    modelled_items: Tensor  # (M,), sorted. `bias` and `latent` have rows for these alone.
+    bias: BiasState
+    std: Tensor
+    latent: dict[str, Any]  # The fields of `Latent`.
+    gaussian: Tensor | None
+    attributes: Coding | None
+    k: int

@@ -60,6 +60,13 @@ class Candidates:
         rows = torch.arange(count, device=weights.device).repeat_interleave(len(self._popular))
         values = weights.new_full([len(rows)], POPULAR_WEIGHT)
         added = [SparseRows(rows, self._popular.repeat(count), values, count, own.n_columns)]
+        if (segments := self.features.segments) is not None:
+            items = segments.favorites(queries, POPULAR)
+            added.append(
+                Best(items, torch.full_like(items, POPULAR_WEIGHT, dtype=torch.float32)).as_rows(
+                    own.n_columns
+                )
+            )
         added += [own] * ("repeats" in self._signals)
         return self._ranker.best(own, k, allowed, added)
 

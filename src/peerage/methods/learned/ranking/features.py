@@ -12,6 +12,7 @@ from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.methods.cooccurrence import inverse_root
 from peerage.methods.learned.ranking.rating import RatingSignal
+from peerage.methods.learned.ranking.segments import Segments
 from peerage.methods.learned.ranking.signals import Signal
 from peerage.methods.learned.ranking.similar_users import POWERS, SimilarUsers
 from peerage.methods.learned.ranking.slots import Slots
@@ -52,6 +53,7 @@ class Features:
         self._users = SimilarUsers(train, runtime) if "users" in signals else None
         self._trend = Trend(train, times) if "trend" in signals and times is not None else None
         self._rating = RatingSignal(state["rating"], train.n_items) if "rating" in state else None
+        self.segments = Segments(state["segments"], train.n_items) if "segments" in state else None
         self._damping = inverse_root(train.activity[1])
         statistics = item_statistics(train, signals, self._trend)
         if "spectrum" in signals:
@@ -96,6 +98,10 @@ class Features:
             others += self._around_own_time(self._trend, history, history.latest, items)
             users.append(self._trend.periods(history.latest) / PERIODS)
         offsets = torch.zeros_like(others[0])
+        if "attributes" in self._signals:
+            others.append(
+                offsets if self.segments is None else self.segments.log_lifts(queries, items)
+            )
         if self._rating is not None:
             rows = self._rating.users(queries.history)
             share = self._disliked_share(history, slots)

@@ -45,9 +45,12 @@ class LearnedRanker:
         queries = self._with_matches(queries)
         items, found = self._candidates.find(queries, max(k, CANDIDATES), allowed)
         first, logits = items[:, :CANDIDATES], found.new_empty(len(items), CANDIDATES)
+        priors = self._by_popularity[self._matches[first]]
+        if (segments := self._candidates.features.segments) is not None:
+            priors += segments.log_lifts(queries, self._matches[first])
 
         def score(rows: slice, inputs: Inputs) -> None:
-            by_popularity = self._by_popularity[self._matches[first[rows]]] + inputs.offsets
+            by_popularity = priors[rows] + inputs.offsets
             # The first user feature is 0 where the history holds nothing, or only dislikes.
             logits[rows] = torch.where(inputs.users[:, :1] > 0, self._logits(inputs), by_popularity)
 
@@ -65,6 +68,11 @@ class LearnedRanker:
         return RankedItems(
             torch.cat([first, items[:, CANDIDATES:]], 1), torch.cat([scores, later], 1)
         )
+
+    def knows_attributes(self, queries: Queries) -> Tensor:
+        if (segments := self._candidates.features.segments) is None:
+            return torch.zeros_like(queries.users, dtype=torch.bool)
+        return segments.vectors(queries).any(dim=1)
 
     def contributions(self, queries: Queries, item: Tensor) -> Tensor:
         """The share of the score that is lost if each item's part is taken out of the sums."""

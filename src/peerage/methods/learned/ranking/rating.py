@@ -13,6 +13,7 @@ from peerage.data.updates import Change
 from peerage.methods.bias import fit_biases
 from peerage.methods.learned.latent import Latent, affordable_factors, factor_rating, fit_latent
 from peerage.methods.learned.online import changed_histories, with_more_items, with_new_ratings
+from peerage.methods.learned.posterior import Moments
 from peerage.methods.learned.standardized import Standardized
 
 FACTORS, SWEEPS = 32, 10
@@ -73,6 +74,7 @@ class RatingSignal:
         self._places[items] = torch.arange(len(items), device=items.device)
         self.rows = self._latent.items.new_zeros(n_items, self._latent.items.size(1))
         self.rows[items] = self._latent.items
+        self._moments = Moments.of(self._latent.items, self._latent.item_covariances)
 
     def users(self, history: SparseRows) -> Tensor:
         """Each query's row, from its ratings of items that have training ratings. -> (B, K)."""
@@ -86,7 +88,7 @@ class RatingSignal:
             values=values,
             n_columns=len(state["items"]),
         )
-        return self._latent.for_users(own).users * (history.counts[:, None] > 0)
+        return self._latent.solve_users(own, None, self._moments)[0] * (history.counts[:, None] > 0)
 
     def predictions(self, users: Tensor, items: Tensor) -> Tensor:
         """In standard units. (B, K), (B, C) -> (B, C)."""

@@ -18,6 +18,7 @@ Signal = Literal[
     "repeats",  # how often and how lately the user had the item itself
     "weights",
     "metadata",
+    "attributes",  # what people with the user's attributes take up
     "rating",  # the predicted rating, and the liked items alone
 ]
 
@@ -73,6 +74,7 @@ def usable_signals(train: Ratings) -> list[Signal]:
         "repeats": train.repeats,
         "weights": own.weights is not None or len(own.repeats) < len(own),
         "metadata": train.metadata is not None,
+        "attributes": train.user_table is not None,
         "rating": not train.is_implicit,
     }
     return [signal for signal in get_args(Signal) if usable.get(signal, True)]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from peerage.core.products import Best
 from peerage.core.sparse import SparseRows
+from peerage.core.topk import take_cells
 from peerage.methods.learned.ranking.signals import TERMS, Signal, Term
 from peerage.methods.learned.ranking.slots import Slots
 from peerage.methods.learned.ranking.tables import TablesState
@@ -36,7 +37,9 @@ class HistorySums:
         if self._ease:
             head = state["head"]
             self._in_head = values.new_zeros(n_items).index_fill_(0, head, 1)
-            self._head_places = (self._in_head.cumsum(0) - 1).clamp_min(0).long()
+            self._head_places = head.new_zeros(n_items).index_copy_(
+                0, head, torch.arange(len(head), device=head.device)
+            )
             self._highest = {
                 n: table.amax(dim=1)[self._head_places] * self._in_head
                 for n, table in self._ease.items()
@@ -70,13 +73,15 @@ class HistorySums:
         for table, spread, highest in self._spreads(pairs, slots):
             for term, weighted in terms_of(table, highest):
                 sums[term] = weighted.times(spread).gather(1, filled)
+        if self._ease:
+            # Only the candidates' columns are read, once for all of a table's terms.
+            cells = self._head_places[slots.items].index_select(0, pairs.rows)
+            cells.add_(self._head_places[pairs.columns, None], alpha=len(self._ease["ease"]))
+            sources, targets = self._in_head[pairs.columns], self._in_head[items]
         for table, matrix in self._ease.items():
-            places, in_head = self._head_places[pairs.columns], self._in_head[pairs.columns]
+            spread = take_cells(matrix, cells)
             for term, weighted in terms_of(table, self._highest[table][pairs.columns]):
-                scores = replace(weighted, columns=places, values=weighted.values * in_head).times(
-                    matrix
-                )
-                sums[term] = scores.gather(1, self._head_places[items]) * self._in_head[items]
+                sums[term] = weighted.with_values(weighted.values * sources).times(spread) * targets
         return sums
 
     def typical_highest(self, pairs: SparseRows) -> Tensor:

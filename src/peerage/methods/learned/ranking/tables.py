@@ -20,6 +20,7 @@ from peerage.methods.ease import ridge_inverse
 from peerage.methods.item_tables import best_neighbors
 from peerage.methods.learned.ranking.new_items import NewItemsState, match_new_items
 from peerage.methods.learned.ranking.rating import RatingState, fit_rating, update_rating
+from peerage.methods.learned.ranking.segments import SegmentsState
 from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
 from peerage.methods.learned.ranking.signals import Signal
 from peerage.methods.metadata import described_alike, descriptions
@@ -40,9 +41,10 @@ class TablesState(TypedDict):
     eigenvalues: NotRequired[Tensor]  # (D,)
     eigenvectors: NotRequired[Tensor]  # (I, D)
     metadata: NotRequired[Tensor]  # (I, M), of length 1 or 0
-    head: NotRequired[Tensor]  # (H,) sorted items
+    head: NotRequired[Tensor]  # (H,) items, the most popular first, for the CPU's cache
     ease: NotRequired[dict[str, Tensor]]  # By table, B among the head. (H, H)
     rating: NotRequired[RatingState]
+    segments: NotRequired[SegmentsState]
     new_items: NotRequired[NewItemsState]
 
 
@@ -70,7 +72,7 @@ def fit_tables(
             described.times(singular_vectors(described, described.transposed(), size))
         )
     if "ease" in signals:
-        state["head"] = items = top_k(train.activity[1].float()[None], head)[0].sort().values
+        state["head"] = items = top_k(train.activity[1].float()[None], head, in_order=True)[0]
         state["ease"] = {
             "ease": _ease(pattern, items, *PLAIN_EASE, runtime),
             "ease_damped": _ease(pattern, items, *DAMPED_EASE, runtime),
@@ -94,6 +96,8 @@ def update_tables(
     tables = fit_tables(train, {*signals} - {"ease", "rating"}, described, 0, runtime)
     if "ease" in state:
         tables["head"], tables["ease"] = state["head"], state["ease"]
+    if "segments" in state:
+        tables["segments"] = state["segments"]
     if "rating" in state:
         tables["rating"] = update_rating(state["rating"], change)
     if described is not None:

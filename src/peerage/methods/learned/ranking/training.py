@@ -19,6 +19,7 @@ from peerage.methods.learned.ranking.candidates import CANDIDATES, Candidates
 from peerage.methods.learned.ranking.features import Inputs
 from peerage.methods.learned.ranking.network import NO_CANDIDATE, RankingNetwork, softmax_loss
 from peerage.methods.learned.ranking.new_items import match_new_items
+from peerage.methods.learned.ranking.segments import fit_segments
 from peerage.methods.learned.ranking.signals import Signal, ease_size, usable_signals
 from peerage.methods.learned.ranking.tables import TablesState, fit_tables, update_tables
 from peerage.methods.metadata import descriptions
@@ -70,15 +71,24 @@ class HeldOut(NamedTuple):
 
 
 def fit_ranker(
-    train: Ratings, without: Collection[Signal], runtime: Runtime, key: str
+    train: Ratings,
+    without: Collection[Signal],
+    runtime: Runtime,
+    key: str,
+    earlier: RankerState | None,
 ) -> RankerState:
-    """`key` is for the training loop's checkpoints."""
+    """`key` is for the training loop's checkpoints. An `earlier` network is kept if it suits."""
     signals = [signal for signal in usable_signals(train) if signal not in without]
     described = descriptions(train.metadata, runtime.device) if "metadata" in signals else None
     head = max(1, min(ease_size(train), affordable_items(runtime) // 2))
+    if "attributes" in signals and fit_segments(train) is None:
+        signals.remove("attributes")
 
     def tables_of(events: Ratings) -> TablesState:
-        return fit_tables(events, signals, described, head, runtime)
+        tables = fit_tables(events, signals, described, head, runtime)
+        if "attributes" in signals and (segments := fit_segments(events)) is not None:
+            tables["segments"] = segments
+        return tables
 
     state = RankerState(
         signals=signals,
@@ -91,6 +101,12 @@ def fit_ranker(
     )
     if described is not None:
         state["tables"]["new_items"] = match_new_items(described, train.activity[1], runtime)
+    same = earlier and (earlier["signals"], earlier["tables"].keys()) == (
+        signals,
+        state["tables"].keys(),
+    )
+    if earlier and same and earlier["training"]:
+        return {**earlier, "tables": state["tables"]}
     parts = list(_held_out(train, signals, tables_of, runtime))
     if sum(len(part.users) for part in parts) >= FEWEST_EXAMPLES:
         _train(state, parts, runtime, key)

@@ -1,0 +1,5 @@
+defaults:
+  - demo
+  - _self_
+
+name: insteval
