@@ -10,7 +10,9 @@ from peerage.methods.base import HasNeighborhoods
 from tests.samples import purchases
 
 UPDATED = ["learned", "popular", "cooccurrence", "ease", "ials", "bias", "mf", "knn", "wga", "pga"]
-RATINGS = demo(n_users=90, n_items=50)
+RATINGS = peerage.with_users(
+    demo(n_users=90, n_items=50), pd.DataFrame({"user": range(92), "club": [*"abcd"] * 23})
+)
 ((TRAIN, TEST),) = FOLDS = list(Holdout().cut(RATINGS))
 LOG = peerage.Ratings.from_frame(purchases())
 
@@ -54,6 +56,7 @@ def every_answer(model):
         "own candidates": model.recommend(candidates=own, allow_rated=True),
         "profile": model.recommend(profile={1: 5, 2: 1, "?": 3}),
         "known profiles": model.recommend(profile=people),
+        "attributes": model.recommend(attributes={"club": "a"}),
         "because": model.because(1, 2),
         "similar items": model.similar_items([1, 2]),
         "similar users": model.similar_users(n=2),

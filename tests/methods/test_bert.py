@@ -7,9 +7,13 @@ import pytest
 import torch
 
 import peerage
+from peerage.core.runtime import Runtime
 from peerage.data.datasets.demo import demo
+from peerage.methods.bert.networks import by_length
 from peerage.methods.bert.sentences import MeanRatings, Sentences, means_out_of_fold
+from peerage.text import encoder
 from peerage.text.encoder import Encoder
+from peerage.training.network import Examples
 from tests import oracles
 from tests.samples import every_pair, flipped, profiles_of
 
@@ -37,7 +41,7 @@ def in_sentences(tiny_bert, **settings):
 def test_no_training_sentence_reveals_its_own_rating(tiny_bert, sentences_read):
     def sentences(ratings):
         sentences_read.clear()
-        in_sentences(tiny_bert).fit(ratings)
+        in_sentences(tiny_bert, wording="labelled").fit(ratings)
         return set(sentences_read)
 
     before = sentences(SMALL)
@@ -63,7 +67,7 @@ def test_means_leave_out_whole_folds_so_that_no_label_can_be_solved_for():
 
 @pytest.mark.parametrize("use", [[], ["sentiment"], ["metadata"], ["sentiment", "metadata"]])
 def test_each_variant_says_what_it_uses_and_no_more(tiny_bert, sentences_read, use):
-    in_sentences(tiny_bert, use=use).fit(SMALL)
+    in_sentences(tiny_bert, use=use, wording="labelled").fit(SMALL)
     said = {("sentiment" in line, "The " in line) for line in sentences_read}
     assert said == {("sentiment" in use, "metadata" in use)}
 
@@ -78,12 +82,56 @@ def test_a_long_sentence_loses_metadata_and_keeps_its_numbers(tiny_bert):
     assert "usermean-3.87itemmean4.50sentiment0.25" in "".join(tokens).replace("#", "")
 
 
+def test_attributes_go_in_the_sentence_when_asked_for(tiny_bert, sentences_read):
+    described = peerage.with_users(SMALL, pd.DataFrame({"user": SMALL.user_ids, "job": "baker"}))
+    for use in ([], ["attributes"]):
+        in_sentences(tiny_bert, use=use).fit(described)
+        assert {"job baker" in line for line in sentences_read} == {bool(use)}
+        sentences_read.clear()
+    with pytest.raises(peerage.PeerageError, match=r"dataset\.users"):
+        in_sentences(tiny_bert, use=["attributes"]).fit(SMALL)
+
+
+def test_batches_hold_sentences_of_like_length_and_every_rating_once(tiny_bert):
+    method, ratings, runtime = (
+        in_sentences(tiny_bert, use=["metadata"]).method,
+        demo(60, 40),
+        Runtime(device="cpu"),
+    )
+    network = method._starting_network(ratings, runtime)[1]
+    examples = Examples(method._training_inputs(ratings, runtime), ratings.values)
+    order = by_length(network, 8, examples, runtime.generator())
+    lengths = torch.tensor(network.encoder.lengths(network.sentences.of_ratings(*examples.inputs)))
+    padded = [
+        sum(len(part) * part.max() for part in each.split(8)) for each in (lengths[order], lengths)
+    ]
+    assert sorted(order.tolist()) == list(range(len(ratings)))
+    assert padded[0] - lengths.sum() < (padded[1] - lengths.sum()) / 4
+
+
+def test_training_in_bfloat16_learns_what_float32_does(tiny_bert, monkeypatch):
+    kinds, forward, found = set(), torch.nn.Linear.forward, []
+
+    def recorded(layer, inputs):
+        outputs = forward(layer, inputs)
+        kinds.add((layer.training, outputs.dtype))
+        return outputs
+
+    monkeypatch.setattr(torch.nn.Linear, "forward", recorded)
+    for forced in (False, True):
+        monkeypatch.setattr(encoder, "fast_bfloat16", lambda device, forced=forced: forced)
+        found.append(
+            in_sentences(tiny_bert, device="cpu").fit(SMALL).predict(SMALL.to_frame())["prediction"]
+        )
+        assert ((True, torch.bfloat16) in kinds) == forced and (False, torch.bfloat16) not in kinds
+    np.testing.assert_allclose(*found, atol=0.05)
+
+
 def test_the_paper_preset_is_the_papers_recipe():
     method = peerage.BertMore(preset="paper").method
-    config = method._training_config(40_000)
     assert (method.encoder, method.dropout) == ("google-bert/bert-base-uncased", 0.3)
     assert (method.numbers, method.max_tokens) == ("sentence", 128)
-    assert (config.epochs, config.batch_size, config.learning_rate) == (3, 32, 2e-5)
+    assert (method.epochs, method.batch_size, method.learning_rate) == (3, 32, 2e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"numbers": "beside", "encoder_rate": 1e-3}])

@@ -247,8 +247,50 @@ def test_it_is_never_much_worse_than_bias(kind, demo):
         pd.DataFrame({"user": users, "item": items, "rating": stars})
     )
     assert (
-        against_bias(*(demo, Holdout(keep=500)) if kind == "few" else (ratings, Holdout())) < 1.005
+        against_bias(*(demo, Holdout(keep=500)) if kind == "few" else (ratings, Holdout(repeats=3)))
+        < 1.005
     )
+
+
+def test_user_neighbours_come_from_the_pool_and_are_its_best():
+    ratings = ratings_of(random_profiles(0, users=30, items=12, density=0.7))
+    pooled, everyone = (
+        peerage.Learned(k=30, pool=pool, device="cpu")
+        .fit(ratings)
+        .fitted.predictor.features.sources[0]
+        for pool in (500, None)
+    )
+    heavy = set(ratings.counts[0].argsort(descending=True, stable=True)[:10].tolist())
+
+    def raters(source):
+        found = {}
+        for pairs, entries, _ in source.neighbors(ratings.users, ratings.items, None):
+            found |= {
+                p: set(ratings.users[e[e >= 0]].tolist())
+                for p, e in zip(pairs.tolist(), entries, strict=True)
+            }
+        return found
+
+    expected = {pair: users & heavy for pair, users in raters(everyone).items()}
+    assert raters(pooled) == expected and any(expected.values())
+
+
+def test_a_refit_keeps_the_networks_and_is_as_good_as_a_fresh_fit(demo):
+    whole, test = next(Holdout().cut(demo))
+    model = peerage.Learned().fit(next(Holdout().cut(whole)).train)
+    networks = model.state["network"], model.fitted.ranker().state["network"]
+    model.refit(whole)
+    assert (
+        model.state["network"] is networks[0]
+        and model.fitted.ranker().state["network"] is networks[1]
+    )
+    warm, fresh = (
+        peerage.score(
+            whole, test, predictions=each.predict(test.to_frame()), lists=each.recommend()
+        )
+        for each in (model, peerage.Learned().fit(whole))
+    )
+    assert warm["rmse"] < 1.005 * fresh["rmse"] and warm["ndcg_at_10"] > 0.95 * fresh["ndcg_at_10"]
 
 
 def test_new_films_beat_bias_on_movie_reviews(real_data):

@@ -1,6 +1,7 @@
 from contextlib import contextmanager
 
 import httpx
+import pandas as pd
 import pytest
 
 import peerage
@@ -16,7 +17,10 @@ def model():
     items = ratings.item_table.assign(item=ratings.item_ids).replace({"item": {"5": MARKUP}})
     items.loc[items["item"] == MARKUP, "title"] = f"Title {MARKUP}"
     frame = ratings.to_frame().replace({"item": {"5": MARKUP}})
-    return peerage.Learned(device="cpu").fit(peerage.with_items(frame, items))
+    users = pd.DataFrame({"user": range(150), "club": [*"abcd"] * 37 + ["a", "b"]})
+    return peerage.Learned(device="cpu").fit(
+        peerage.with_users(peerage.with_items(frame, items), users)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -35,6 +35,7 @@ def test_concurrent_lists_are_batched_and_equal_the_librarys(shared, model):
         {"history": [{"item": 1}, {"item": 9}]},
     ]
     people += [{"user": "22", "history": [{"item": 10, "rating": 1}, {"item": 11, "rating": 5}]}]
+    people += [{"attributes": {"club": "b"}}, {"user": "23", "attributes": {"club": "a"}}]
     bodies = [person | options | {"predictions": True} for person in people for options in OPTIONS]
     for reply in shared[0].send(("/recommend", body) for body in bodies):
         body = {name: value for name, value in reply.request[1].items() if name != "predictions"}
@@ -138,6 +139,7 @@ def test_a_log_keeps_its_id_types_and_stored_events_count_once_when_folded_in(st
         ("recommend", {"history": [{"item": 1}, {"item": 2, "rating": 50}]}, "history.1.rating"),
         ("recommend", {"user": 1, "where": {"colour": "red"}}, "where"),
         ("recommend", {"user": 1, "candidates": ["nothing"]}, "candidates"),
+        ("recommend", {"attributes": {"height": 2}}, "attributes"),
         ("similar", {"item": "nothing"}, "item"),
         ("events", {"events": [{"user": 1}]}, "events.0.item"),
         ("events", {"events": [{"user": 1, "item": 1, "timestamp": "soon"}]}, "events.0.timestamp"),

@@ -44,8 +44,11 @@ def main(arguments: Sequence[str]) -> None:
         return
     if options.all:
         train = options.open().ratings
-        events = (with_events(train, EventStore(path).log())[0] if path.exists() else train).events
+        train = with_events(train, EventStore(path).log())[0] if path.exists() else train
+        events, titles = train.events, train.catalog.titles
+        frame = events.to_frame()
+        if train.titles_from_log and titles is not None:
+            frame["title"] = titles[events.items]
     else:
-        events = EventStore(path).log()
-    frame = events.to_frame()
+        frame = EventStore(path).log().to_frame()
     options.deliver(frame.drop(columns="rating") if frame["rating"].isna().all() else frame)

@@ -71,7 +71,9 @@ class Runtime(Settings):
             return self.memory_gb * GB
         if self.on_cpu:
             return CPU_MEMORY_GB * GB
-        return torch.cuda.mem_get_info(self.device)[0] * GPU_FREE_SHARE
+        # The driver counts the blocks that PyTorch keeps for reuse as taken.
+        kept = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return (torch.cuda.mem_get_info(self.device)[0] + kept) * GPU_FREE_SHARE
 
     @property
     def exact_products(self) -> bool:

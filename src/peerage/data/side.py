@@ -10,7 +10,7 @@ from peerage.core.errors import PeerageError
 from peerage.data.columns import Roles
 from peerage.data.ids import canonical, parse_ids
 from peerage.data.io.formats import FileOptions, open_table
-from peerage.data.io.header import NUMBER, Row
+from peerage.data.io.header import NUMBER, TOTAL, Row
 from peerage.data.io.table import Table, as_text
 from peerage.data.movielens import as_film_table, as_user_table
 from peerage.data.names import TITLES, plain
@@ -74,7 +74,9 @@ def read_side_table(
     table = open_table(source, _SideHeader(ratings, role), FileOptions(), f"the {role} table")
     table = table if table.names else (as_film_table if role == "item" else as_user_table)(table)
     key, codes, ids = _id_column(table, ratings, role, may_be_new)
-    return SideTable(_one_row_each(table, key, ids[codes]), table.inputs)
+    text, last = _one_row_each(table, key, ids[codes]), ids[codes[-1:]]
+    totals = [each for each in last if TOTAL.fullmatch(each) and each not in _ids(ratings, role)]
+    return SideTable(text.drop(totals), table.inputs)
 
 
 def _ids(ratings: Ratings, role: Role) -> pd.Index:

@@ -112,7 +112,8 @@ def _from_numbers(numbers: np.ndarray) -> np.ndarray:
     if (compact := _from_digits(numbers, known[:: max(1, len(known) // 100)])) is not None:
         return compact
     if SERIAL_DAYS[0] < low and high < SERIAL_DAYS[1]:
-        return np.where(numbers == 0, 0, (numbers - SERIAL_DAYS[0]) * DAY)
+        # A spreadsheet keeps milliseconds, and the same time from another file must be equal.
+        return np.where(numbers == 0, 0, ((numbers - SERIAL_DAYS[0]) * DAY).round(3))
     if max(high, -low) <= LAST_SECOND:
         return numbers
     units = 1000.0 ** np.searchsorted(LAST_SECOND * 1000.0 ** np.arange(3), np.abs(numbers))

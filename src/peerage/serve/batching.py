@@ -10,6 +10,9 @@ from peerage.serve.errors import Overloaded
 
 Job = TypeVar("Job")
 
+# The turns of the event loop that take a request from its socket to the queue.
+TURNS_TO_READ = 3
+
 
 class Batcher(Generic[Job]):
     """`work` gives each job's result, or its exception. No job waits for a batch to fill."""
@@ -30,6 +33,7 @@ class Batcher(Generic[Job]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            await self._gather()
             batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
             jobs = [job for job, _ in batch]
             try:
@@ -42,3 +46,11 @@ class Batcher(Generic[Job]):
                         result
                     )
         self._task = None
+
+    async def _gather(self) -> None:
+        """Let the requests that have arrived be read first, or the earliest would go alone."""
+        count = 0
+        while count < len(self._waiting) < self._size:
+            count = len(self._waiting)
+            for _ in range(TURNS_TO_READ):
+                await asyncio.sleep(0)

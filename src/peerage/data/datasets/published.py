@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import pandas as pd
 
@@ -83,7 +84,8 @@ def with_own_users(ratings: Ratings) -> Ratings:
     if ratings.name not in USER_FILES:
         names = ", ".join([*USER_FILES, "insteval"])
         raise PeerageError(f"dataset.users=true is for {names}; give other data dataset.users=FILE")
-    archive = replace(PUBLISHED[ratings.name].archive, files=(USER_FILES[ratings.name],))
+    whole = cast(Archive, PUBLISHED[ratings.name].archive)
+    archive = replace(whole, files=(USER_FILES[ratings.name],))
     with TemporaryDirectory() as scratch:
         (path,) = archive.unpacked(archive.sources(), Path(scratch))
         return replace(with_users(ratings, path), inputs=ratings.inputs)

@@ -1,5 +1,6 @@
 """Users' attributes as vectors. A gap, or a value that few users have, counts as average."""
 
+import re
 from collections import Counter
 from typing import TypedDict
 
@@ -12,10 +13,12 @@ from peerage.data.catalog import phrases
 from peerage.data.ids import canonical
 from peerage.data.queries import Attributes, Queries
 from peerage.data.ratings import Ratings
+from peerage.data.values import as_numbers
 
 LEAST_USERS, MOST_CATEGORIES = 5, 100
 # A column of numbers with more values than this is a measure, and with fewer may be codes.
 MOST_CODES, KNOTS = 30, 8
+DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
 
 class Column(TypedDict):
@@ -60,7 +63,7 @@ def attribute_vectors(coding: Coding, attributes: Attributes, device: torch.devi
         codes, texts = pd.factorize(attributes[name])
         features = _features(pd.Series(texts, dtype=object), column)
         known = features.any(axis=1, keepdims=True)
-        parts.append(((features - np.float32(column["means"])) * known)[codes])
+        parts.append(((features - np.array(column["means"], np.float32)) * known)[codes])
     return torch.from_numpy(np.concatenate(parts, axis=1)).to(device)
 
 
@@ -76,10 +79,11 @@ def _features(texts: pd.Series, column: Column) -> np.ndarray:
 
 
 def _numbers(texts: pd.Series) -> np.ndarray:
-    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
+    numbers = as_numbers(texts)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def _values(cell: str) -> set[str]:
     """The values that a cell lists. 25 and 25.0 are one."""
+    cell = cell.replace(",", ".") if DECIMAL_COMMA.fullmatch(cell) else cell
     return {canonical(value) or value for value in phrases(cell) if value}
