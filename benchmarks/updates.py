@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,13 +46,24 @@ def purchases_case(method: str) -> list[list[str]]:
         lists = model.recommend(frame["user"].unique())
         return np.array([peerage.score(train, test, lists=lists)["known_ndcg_at_10"]])
 
-    return _compared(method, frame[~later], frame[later], quality, ["nDCG@10"])
+    return [
+        row
+        for label, split in (("split=temporal", train.split), ("no split", None))
+        for row in _compared(
+            method, frame[~later], frame[later], quality, [f"nDCG@10, {label}"], split
+        )
+    ]
 
 
-def _compared(method, first, later, measure, names) -> list[list[str]]:
+def _compared(method, first, later, measure, names, split=None) -> list[list[str]]:
+    """A method's own validation follows `split`."""
+    first, whole = (
+        replace(peerage.Ratings.from_frame(each), split=split)
+        for each in (first, pd.concat([first, later]))
+    )
     model, refitted = (estimator_class(method)(device="cpu") for _ in range(2))
     before = measure(model.fit(first))
-    times = seconds(model.update, later), seconds(refitted.fit, pd.concat([first, later]))
+    times = seconds(model.update, later), seconds(refitted.fit, whole)
     after, best = measure(model), measure(refitted)
     return [
         [

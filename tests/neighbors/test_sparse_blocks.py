@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import peerage
 from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
-from peerage.neighbors import comparison
+from peerage.neighbors import comparison, narrow_block
 from tests.samples import ratings_of
 
 ((TRAIN, TEST),) = Holdout().cut(long_tailed(700, 400, 5000))
@@ -73,3 +73,20 @@ def test_a_pair_whose_raters_share_nothing_with_the_user_gets_the_mean(monkeypat
         1.5,
         "fallback:no_neighbors",
     ]
+
+
+@pytest.mark.parametrize(
+    "model", [peerage.KNN(item_based=True, jaccard=True), peerage.PGA()], ids=["items", "users"]
+)
+def test_a_narrow_block_gives_the_dense_blocks_bits(model, demo, monkeypatch):
+    found, original = [], comparison.narrow_block
+    monkeypatch.setattr(comparison, "CO_RATING_COST", 10**9)
+    monkeypatch.setattr(
+        comparison, "narrow_block", lambda *a: found.append(original(*a)) or found[-1]
+    )
+    monkeypatch.setattr(narrow_block, "MOST_SHARE", 1)
+    few = (7, range(1, 20)) if isinstance(model, peerage.KNN) else (range(1, 20), 7)
+    narrow = model.fit(demo).predict(*few)
+    assert found[-1] is not None
+    monkeypatch.setattr(comparison, "narrow_block", lambda *a: None)
+    assert narrow.equals(model.predict(*few))

@@ -11,6 +11,7 @@ from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.neighbors.blocks import Block, Operands
 from peerage.neighbors.dense_blocks import dense_blocks
+from peerage.neighbors.narrow_block import narrow_block
 from peerage.neighbors.sparse_blocks import scattered_blocks, sparse_blocks
 
 # In units of what a dense block spends on one of the others' ratings: measuring one pair of rows,
@@ -28,7 +29,8 @@ class Comparison(Operands):
     ) -> Iterator[Block]:
         if self._has_few_co_ratings(rows):
             return scattered_blocks(self, rows, runtime, label, asked)
-        return dense_blocks(self, rows, runtime, label)
+        narrow = None if asked is None else narrow_block(self, rows, asked, runtime)
+        return dense_blocks(self, rows, runtime, label) if narrow is None else iter([narrow])
 
     def sparse_blocks(self, rows: Tensor, runtime: Runtime, label: str) -> Iterator[Block]:
         """As `blocks`, but in any order, and others at the floor may be left out."""

@@ -5,20 +5,23 @@ import math
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import Runtime
+from peerage.core.runtime import Runtime, evenly_spaced
+from peerage.methods.learned.examples import OutOfFold
+from peerage.methods.learned.features import PairFeatures
 from peerage.methods.learned.network import ResidualNetwork, residual_loss
+from peerage.methods.learned.predictor import network_outputs
 from peerage.methods.learned.state import Calibration
-from peerage.training.network import Examples, TrainingConfig
+from peerage.training.network import TrainingConfig
 
 # Of every eight examples, one validates and one calibrates, having chosen nothing.
 STEPS_PER_EPOCH, EVERY = 48, 8
 SMALLEST_BATCH, LARGEST_BATCH, WEIGHT_DECAY = 256, 1024, 0.01
+SIZED_PAIRS = 2000
 
 
 def train_and_calibrate(
     network: ResidualNetwork,
-    examples: Examples,
-    baseline: Tensor,
+    held: OutOfFold,
     scale: tuple[float, float],
     power: int,
     coverage: float,
@@ -27,9 +30,10 @@ def train_and_calibrate(
     runtime: Runtime,
     key: str,
 ) -> Calibration:
-    """`baseline` (N,) has the predictions of `bias`. The loss is the error raised to `power`."""
+    """The loss is the error raised to `power`."""
     from peerage.training.loop import train_network
 
+    examples, baseline = held.examples, held.baseline
     rows = torch.arange(len(baseline), device=baseline.device)
     train, validation = examples.take(rows[rows % EVERY > 1]), examples.take(rows[::EVERY])
     size = min(max(math.ceil(len(train.targets) / STEPS_PER_EPOCH), SMALLEST_BATCH), LARGEST_BATCH)
@@ -51,7 +55,20 @@ def train_and_calibrate(
         values, sizes = network(*inputs).T
     predictions = torch.lerp(baseline[1::EVERY], values, weight).clamp(*scale)
     ratio = conformal_quantile((predictions - ratings).abs() / sizes, coverage)
-    return {"network_weight": weight, "margin_ratio": ratio, "training": losses}
+    margin = ratio * sizes[held.untimed[1::EVERY]].mean().item()
+    return {"network_weight": weight, "mean_margin": margin, "training": losses}
+
+
+def margin_ratio(network: ResidualNetwork, features: PairFeatures, mean_margin: float) -> float:
+    """What turns the expected sizes of errors into margins that are as wide, on average, as this.
+
+    A fit with more ratings than the inner folds had makes the network expect too small errors.
+    """
+    own = features.known.matrix
+    rows = evenly_spaced(torch.arange(len(own.rows), device=own.rows.device), SIZED_PAIRS)
+    times = torch.full_like(rows, torch.nan, dtype=torch.float64)
+    outputs = network_outputs(network, features, own.rows[rows], own.columns[rows], times)
+    return mean_margin / outputs[:, 1].mean().item()
 
 
 def weight_of_gain(gains: Tensor) -> float:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from peerage.data.ratings import Ratings
 
-SMALL, SPARSE = 200_000, 25  # In ratings, and in ratings for each user or item.
+SMALL, LARGE = 200_000, 3_000_000  # In ratings.
+SPARSE = 25  # In ratings for each user or item.
 
 
 class Effort(NamedTuple):
@@ -18,4 +19,6 @@ def effort_for(train: Ratings) -> Effort:
     rows = sum(int(counts.count_nonzero()) for counts in train.counts)
     if len(train) <= min(SMALL, SPARSE * rows):
         return Effort(k=50, sweeps=16, least_factors=8, least_examples=64_000)
-    return Effort(k=20, sweeps=8, least_factors=2, least_examples=32_000)
+    return Effort(
+        k=20, sweeps=10 if len(train) < LARGE else 8, least_factors=2, least_examples=32_000
+    )

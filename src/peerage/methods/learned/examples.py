@@ -24,6 +24,7 @@ class OutOfFold(NamedTuple):
     examples: Examples
     baseline: Tensor  # (N,), what `bias` predicts
     as_new: Tensor  # (N, 2), what `bias` and the item's content predict if it has no ratings
+    untimed: Tensor  # (N,) bool
 
 
 def inner_folds(count: int, least: int, seed: int) -> list[Tensor]:
@@ -57,10 +58,16 @@ def out_of_fold(
         baseline = features.known.biases.predict(users, items).values
         as_new = _as_if_new(features, content, users, items)
         parts.append(
-            [train.values[rows], baseline, as_new, *_inputs(features, users, items, times)]
+            [
+                train.values[rows],
+                baseline,
+                as_new,
+                times.isnan(),
+                *_inputs(features, users, items, times),
+            ]
         )
-    targets, baseline, as_new, *inputs = map(torch.cat, zip(*parts, strict=True))
-    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new)
+    targets, baseline, as_new, untimed, *inputs = map(torch.cat, zip(*parts, strict=True))
+    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new, untimed)
 
 
 def _as_if_new(features: PairFeatures, content: Tensor, users: Tensor, items: Tensor) -> Tensor:

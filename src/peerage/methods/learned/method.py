@@ -17,7 +17,11 @@ from peerage.methods.base import Diagnostics, Grid, Method
 from peerage.methods.bias import Bias, fit_biases
 from peerage.methods.learned import covariance
 from peerage.methods.learned.attributes import attribute_vectors, fit_coding
-from peerage.methods.learned.calibration import conformal_quantile, train_and_calibrate
+from peerage.methods.learned.calibration import (
+    conformal_quantile,
+    margin_ratio,
+    train_and_calibrate,
+)
 from peerage.methods.learned.content import WordVectors, regress_rows
 from peerage.methods.learned.effort import effort_for
 from peerage.methods.learned.examples import OutOfFold, out_of_fold
@@ -109,7 +113,9 @@ class Learned(Method):
 
     def refit(self, state: LearnedState, train: Ratings, runtime: Runtime) -> LearnedState:
         """The network and its calibration are kept, since they have learned of no one rating."""
-        return self._fit(train, runtime, state if state["training"] else None)
+        return self._fit(
+            train, runtime, state if state["training"] and "mean_margin" in state else None
+        )
 
     def _fit(self, train: Ratings, runtime: Runtime, earlier: LearnedState | None) -> LearnedState:
         items, factors = _modelled_items(train), self._factors(train)
@@ -137,8 +143,11 @@ class Learned(Method):
         held = out_of_fold(modelled, features_of, content, runtime) if trains else None
         features = features_of(modelled)
         known, biases = features.known, features.known.biases
+        trained = earlier or self._trained(train, features, held, runtime)
+        network = restored(lambda: _network(features), trained["network"], runtime)
         return {
-            **(earlier or self._trained(train, features, held, runtime)),
+            **trained,
+            "margin_ratio": margin_ratio(network, features, trained["mean_margin"]),
             **self._cold(train, items, features.latent, content_of, runtime, content),
             "modelled_items": items,
             "bias": {"mean": biases.mean, "user": biases.user, "item": biases.item},
@@ -156,15 +165,12 @@ class Learned(Method):
         margin = conformal_quantile(
             (train.values - features.known.biases.mean).abs(), self.coverage
         )
-        calibration = Calibration(
-            network_weight=0.0, margin_ratio=margin / network.first_size, training=[]
-        )
+        calibration = Calibration(network_weight=0.0, mean_margin=margin, training=[])
         cold_margin = margin
         if held is not None:
             calibration = train_and_calibrate(
                 network,
-                held.examples,
-                held.baseline,
+                held,
                 train.scale,
                 2 if self.objective == "squared" else 1,
                 self.coverage,

@@ -21,6 +21,8 @@ COSINE_SHIFT, OVERLAP_SHRINKAGE = 0.3, 50
 # Residuals in these steps have exact sums.
 RESIDUAL_STEPS = 20
 PAIRS_AT_ONCE, LEAST_LOAD = 8192, 50
+# Comparing everyone measures each pair once, so it costs no more up to about this many pools.
+WHOLE_POOLS = 2.7
 
 
 class UserSide(NamedTuple):
@@ -134,7 +136,8 @@ def heavy_raters(counts: Tensor, ratings: int | None) -> Tensor:
     """
     order = counts.argsort(descending=True, stable=True)
     loads = counts[order].clamp_min(LEAST_LOAD)
-    return order[loads.cumsum(0) - loads < (ratings or torch.inf)].sort().values
+    takes_all = ratings is None or loads.sum() <= WHOLE_POOLS * ratings
+    return order[loads.cumsum(0) - loads < (torch.inf if takes_all else ratings)].sort().values
 
 
 class SimilarUsers(_SimilarRows):

@@ -11,7 +11,7 @@ from peerage.training.network import Losses, Weights
 
 class Calibration(TypedDict):
     network_weight: float  # How far the answer lies from `bias` toward the network's.
-    margin_ratio: float  # An interval's half width, over the network's expected error.
+    mean_margin: float  # The intervals' mean half width, on the examples that calibrated them.
     training: Losses
 
 
@@ -34,3 +34,4 @@ class LearnedState(NetworkState, ColdState):
     gaussian: Tensor | None
     attributes: Coding | None
     k: int
+    margin_ratio: float  # An interval's half width, over the network's expected error.
