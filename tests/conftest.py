@@ -13,6 +13,11 @@ from tests.samples import random_bert
 # These register a device for good, so they run in a process of their own.
 collect_ignore_glob = ["devices/stand_in.py", "devices/on_stand_in.py"]
 
+# Each of pytest-xdist's workers, and whatever it starts, keeps to its own core.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -79,7 +84,7 @@ def quick_settings(tiny_bert):
     """For each method, the settings that make it quick on small data, with no download."""
     return {
         "pe": {"k": 20, "swaps": 100},
-        "learned": {"sweeps": 4, "epochs": 2},
+        "learned": {"sweeps": 4, "epochs": 2, "k": 10, "cuts": 2},
         "mf": {"epochs": 3},
         "bert_cf": {"encoder": tiny_bert},
         "bert_mf": {"encoder": tiny_bert, "epochs": 3},

@@ -13,4 +13,5 @@ learning_rate: 0.02
 encoder: null  # a Hugging Face name or a folder, to read the metadata with a pretrained model
 sentiment_model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
 reviews_per_item: 20
+cuts: 8  # at most so many times, the ranker holds events out; fewer fit faster
 without_signals: []  # of the ranker, such as [spectrum,users]

@@ -31,7 +31,7 @@ def fold(real_data):
 
 @pytest.fixture(scope="module")
 def model(fold):
-    return peerage.Learned(neighbors=False, epochs=1).fit(fold.train)
+    return peerage.Learned(neighbors=False, epochs=1, sweeps=4).fit(fold.train)
 
 
 @pytest.mark.parametrize("liked", [[], ["Toy Story"], BLOCKBUSTERS])

@@ -26,7 +26,7 @@ class Options(SavedModel):
 def main(arguments: Sequence[str]) -> None:
     options = parse_options(Options, arguments)
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise PeerageError('the server needs its extra: pip install "peerage[serve]"')
+        raise PeerageError('the server needs the extra `serve`; in a clone: pip install ".[serve]"')
 
     from peerage.serve.launch import Server
 

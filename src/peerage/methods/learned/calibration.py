@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import Runtime, evenly_spaced
-from peerage.methods.learned.examples import OutOfFold
+from peerage.core.runtime import Runtime
+from peerage.methods.learned.examples import OutOfFold, sampled_pairs
 from peerage.methods.learned.features import PairFeatures
 from peerage.methods.learned.network import ResidualNetwork, residual_loss
 from peerage.methods.learned.predictor import network_outputs
@@ -16,7 +16,6 @@ from peerage.training.network import TrainingConfig
 # Of every eight examples, one validates and one calibrates, having chosen nothing.
 STEPS_PER_EPOCH, EVERY = 48, 8
 SMALLEST_BATCH, LARGEST_BATCH, WEIGHT_DECAY = 256, 1024, 0.01
-SIZED_PAIRS = 2000
 
 
 def train_and_calibrate(
@@ -55,7 +54,8 @@ def train_and_calibrate(
         values, sizes = network(*inputs).T
     predictions = torch.lerp(baseline[1::EVERY], values, weight).clamp(*scale)
     ratio = conformal_quantile((predictions - ratings).abs() / sizes, coverage)
-    margin = ratio * sizes[held.untimed[1::EVERY]].mean().item()
+    with torch.no_grad():
+        margin = ratio * network(*held.in_sample)[:, 1].mean().item()
     return {"network_weight": weight, "mean_margin": margin, "training": losses}
 
 
@@ -64,10 +64,7 @@ def margin_ratio(network: ResidualNetwork, features: PairFeatures, mean_margin: 
 
     A fit with more ratings than the inner folds had makes the network expect too small errors.
     """
-    own = features.known.matrix
-    rows = evenly_spaced(torch.arange(len(own.rows), device=own.rows.device), SIZED_PAIRS)
-    times = torch.full_like(rows, torch.nan, dtype=torch.float64)
-    outputs = network_outputs(network, features, own.rows[rows], own.columns[rows], times)
+    outputs = network_outputs(network, features, *sampled_pairs(features))
     return mean_margin / outputs[:, 1].mean().item()
 
 

@@ -18,13 +18,14 @@ FOLDS = 10
 MOST_EXAMPLES, EXAMPLE_SHARE = 160_000, 0.2
 # Lists and most requests give no time, so only every third example has one.
 TIMED_EVERY = 3
+SAMPLED_PAIRS, PRIME = 2000, 2**31 - 1
 
 
 class OutOfFold(NamedTuple):
     examples: Examples
     baseline: Tensor  # (N,), what `bias` predicts
     as_new: Tensor  # (N, 2), what `bias` and the item's content predict if it has no ratings
-    untimed: Tensor  # (N,) bool
+    in_sample: list[Tensor]  # The inputs for the `sampled_pairs` of one inner fold's own ratings.
 
 
 def inner_folds(count: int, least: int, seed: int) -> list[Tensor]:
@@ -42,7 +43,7 @@ def out_of_fold(
     runtime: Runtime,
 ) -> OutOfFold:
     """`content` (I, C) describes the items."""
-    parts = []
+    parts, in_sample = [], list[Tensor]()
     for fold in progress(
         inner_folds(len(train), effort_for(train).least_examples, runtime.seed), "inner folds"
     ):
@@ -55,6 +56,7 @@ def out_of_fold(
             torch.zeros_like(users).double() if train.timestamps is None else train.timestamps[rows]
         )
         times[torch.arange(len(times), device=times.device) % TIMED_EVERY > 0] = torch.nan
+        in_sample = in_sample or _inputs(features, *sampled_pairs(features))
         baseline = features.known.biases.predict(users, items).values
         as_new = _as_if_new(features, content, users, items)
         parts.append(
@@ -62,12 +64,20 @@ def out_of_fold(
                 train.values[rows],
                 baseline,
                 as_new,
-                times.isnan(),
                 *_inputs(features, users, items, times),
             ]
         )
-    targets, baseline, as_new, untimed, *inputs = map(torch.cat, zip(*parts, strict=True))
-    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new, untimed)
+    targets, baseline, as_new, *inputs = map(torch.cat, zip(*parts, strict=True))
+    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new, in_sample)
+
+
+def sampled_pairs(features: PairFeatures) -> tuple[Tensor, Tensor, Tensor]:
+    """Users, items and no times. A hash picks the pairs, so that two fits mostly pick the same."""
+    own = features.known.matrix
+    cells = (own.rows * own.n_columns + own.columns) % PRIME
+    hashes = cells * (cells + 12_345) % PRIME * 48_271 % PRIME
+    rows = hashes.topk(min(SAMPLED_PAIRS, len(hashes)), largest=False).indices
+    return own.rows[rows], own.columns[rows], torch.full_like(rows, torch.nan, dtype=torch.float64)
 
 
 def _as_if_new(features: PairFeatures, content: Tensor, users: Tensor, items: Tensor) -> Tensor:

@@ -99,6 +99,7 @@ class Learned(Method):
     encoder: str | None = None
     sentiment_model: str = CLASSIFIER
     reviews_per_item: PositiveInt = 20
+    cuts: PositiveInt = 8
     without_signals: tuple[Signal, ...] = ()
 
     def least_memory(self, train: Ratings) -> float:
@@ -262,7 +263,7 @@ class Learned(Method):
         key = (
             f"ranker {checkpoint_key(self, train)} {train.split!r} {train.repeats} {train.relevant}"
         )
-        return fit_ranker(train, {*self.without_signals, *unused}, runtime, key, state)
+        return fit_ranker(train, {*self.without_signals, *unused}, self.cuts, runtime, key, state)
 
     def item_ranker(self, train: Ratings, state: RankerState, runtime: Runtime) -> LearnedRanker:
         return LearnedRanker(train, state, runtime)

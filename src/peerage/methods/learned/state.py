@@ -11,7 +11,7 @@ from peerage.training.network import Losses, Weights
 
 class Calibration(TypedDict):
     network_weight: float  # How far the answer lies from `bias` toward the network's.
-    mean_margin: float  # The intervals' mean half width, on the examples that calibrated them.
+    mean_margin: float  # The intervals' mean half width, on a sample of the fitted pairs.
     training: Losses
 
 

@@ -16,13 +16,13 @@ from peerage.core.topk import top_k
 from peerage.data.ratings import Ratings
 from peerage.data.updates import Change
 from peerage.methods.cooccurrence import cooccurrence_table, inverse_root, normalized_graph
-from peerage.methods.ease import ridge_inverse
+from peerage.methods.ease import affordable_items, ridge_inverse
 from peerage.methods.item_tables import best_neighbors
 from peerage.methods.learned.ranking.new_items import NewItemsState, match_new_items
 from peerage.methods.learned.ranking.rating import RatingState, fit_rating, update_rating
 from peerage.methods.learned.ranking.segments import SegmentsState
 from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
-from peerage.methods.learned.ranking.signals import Signal
+from peerage.methods.learned.ranking.signals import Signal, ease_size
 from peerage.methods.metadata import described_alike, descriptions
 
 NEIGHBORS, LONGEST = 100, 300
@@ -48,12 +48,17 @@ class TablesState(TypedDict):
     new_items: NotRequired[NewItemsState]
 
 
+def head_size(train: Ratings, runtime: Runtime) -> int:
+    return max(1, min(ease_size(train), affordable_items(runtime) // 2))
+
+
 def fit_tables(
     train: Ratings,
     signals: Collection[Signal],
     described: SparseRows | None,
     head: int,
     runtime: Runtime,
+    rating: RatingState | None = None,
 ) -> TablesState:
     """`described` has the items' metadata vectors, and `head` is the size of EASE's."""
     tables = _neighbors(train, signals, described, runtime)
@@ -81,25 +86,22 @@ def fit_tables(
             liked = pattern.where(~(pairs.values < train.relevant))
             state["ease"]["ease_liked"] = _ease(liked, items, *LIKED_EASE, runtime)
     if "rating" in signals:
-        state["rating"] = fit_rating(train, runtime)
+        state["rating"] = rating or fit_rating(train, runtime)
     return state
 
 
 def update_tables(
     state: TablesState, signals: Collection[Signal], change: Change, runtime: Runtime
 ) -> TablesState:
-    """The neighbours and the vectors are built again. EASE is kept, since it costs the most."""
+    """All is built again but the rating factors, which only take in the change."""
     train = change.after
     described = descriptions(train.metadata, runtime.device) if "metadata" in state else None
     if described is None and "metadata" in state:
         raise NeedsRefit("the items would have no metadata in common, so the model needs a refit")
-    tables = fit_tables(train, {*signals} - {"ease", "rating"}, described, 0, runtime)
-    if "ease" in state:
-        tables["head"], tables["ease"] = state["head"], state["ease"]
+    rating = update_rating(state["rating"], change) if "rating" in state else None
+    tables = fit_tables(train, signals, described, head_size(train, runtime), runtime, rating)
     if "segments" in state:
         tables["segments"] = state["segments"]
-    if "rating" in state:
-        tables["rating"] = update_rating(state["rating"], change)
     if described is not None:
         tables["new_items"] = match_new_items(described, train.activity[1], runtime)
     return tables

@@ -14,14 +14,13 @@ from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.splits import random_mask, validates_by_time, validation_parts
 from peerage.data.updates import Change
-from peerage.methods.ease import affordable_items
 from peerage.methods.learned.ranking.candidates import CANDIDATES, Candidates
 from peerage.methods.learned.ranking.features import Inputs
 from peerage.methods.learned.ranking.network import NO_CANDIDATE, RankingNetwork, softmax_loss
 from peerage.methods.learned.ranking.new_items import match_new_items
 from peerage.methods.learned.ranking.segments import fit_segments
-from peerage.methods.learned.ranking.signals import Signal, ease_size, usable_signals
-from peerage.methods.learned.ranking.tables import TablesState, fit_tables, update_tables
+from peerage.methods.learned.ranking.signals import Signal, usable_signals
+from peerage.methods.learned.ranking.tables import TablesState, fit_tables, head_size, update_tables
 from peerage.methods.metadata import descriptions
 from peerage.methods.ranking import ItemFilter
 from peerage.training.network import (
@@ -40,7 +39,7 @@ HELD_OUT, HELD_OUT_BY_TIME = 0.1, 0.05
 FIRST_KEPT, LEAST_KEPT, KEPT_PER_HIT = 24, 64, 25
 WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 13_000, 18_000, 100
 # Small data is cut several times, within this many events in all.
-MOST_CUTS, EVENTS_IN_ALL_CUTS = 8, 3_000_000
+EVENTS_IN_ALL_CUTS = 3_000_000
 # Cuts by time stop before less than this share of the events is left.
 LEAST_LEFT = 0.55
 BYTES_PER_EXAMPLE = 2 * 120 * CANDIDATES
@@ -73,6 +72,7 @@ class HeldOut(NamedTuple):
 def fit_ranker(
     train: Ratings,
     without: Collection[Signal],
+    most_cuts: int,
     runtime: Runtime,
     key: str,
     earlier: RankerState | None,
@@ -80,7 +80,7 @@ def fit_ranker(
     """`key` is for the training loop's checkpoints. An `earlier` network is kept if it suits."""
     signals = [signal for signal in usable_signals(train) if signal not in without]
     described = descriptions(train.metadata, runtime.device) if "metadata" in signals else None
-    head = max(1, min(ease_size(train), affordable_items(runtime) // 2))
+    head = head_size(train, runtime)
     if "attributes" in signals and fit_segments(train) is None:
         signals.remove("attributes")
 
@@ -107,7 +107,7 @@ def fit_ranker(
     )
     if earlier and same and earlier["training"]:
         return {**earlier, "tables": state["tables"]}
-    parts = list(_held_out(train, signals, tables_of, runtime))
+    parts = list(_held_out(train, signals, tables_of, most_cuts, runtime))
     if sum(len(part.users) for part in parts) >= FEWEST_EXAMPLES:
         _train(state, parts, runtime, key)
     return state
@@ -122,11 +122,12 @@ def _held_out(
     train: Ratings,
     signals: list[Signal],
     tables_of: Callable[[Ratings], TablesState],
+    most_cuts: int,
     runtime: Runtime,
 ) -> Iterator[HeldOut]:
     """Each cut by time goes further back, and each random one is drawn anew."""
     by_time, rest = validates_by_time(train), train
-    cuts = min(MOST_CUTS, max(1, EVENTS_IN_ALL_CUTS // train.n_events))
+    cuts = min(most_cuts, max(1, EVENTS_IN_ALL_CUTS // train.n_events))
     share = HELD_OUT_BY_TIME if by_time else HELD_OUT
     room = min(MOST_EXAMPLES, int(runtime.budget / 2 / BYTES_PER_EXAMPLE))
     found, kept = 0, None
