@@ -252,7 +252,7 @@ def test_the_command(cli):
     status, _, err = cli(
         "update", "model=run/model", "data=later.csv", "out=copy", "dataset.separator=;"
     )
-    assert status == 0 and f"Added {LATER.sum()} events, 2 users and 2 items" in err
+    assert status == 0 and f"Added {LATER.sum()} event(s), 2 user(s) and 2 item(s)" in err
     assert [len(peerage.load(m).ratings) for m in ("run/model", "copy")] == [
         (~LATER).sum(),
         len(FRAME),

@@ -43,8 +43,8 @@ class Update(NamedTuple):
             else f"and a refit is due at {REFIT_SHARE:.0%} of the fitted ones"
         )
         return (
-            f"Added {self.events:,} events, {self.users:,} users and {self.items:,} items. "
-            f"That makes {self.events_since_fit:,} events since the last fit, {advice}."
+            f"Added {self.events:,} event(s), {self.users:,} user(s) and {self.items:,} item(s). "
+            f"That makes {self.events_since_fit:,} since the last fit, {advice}."
         )
 
 

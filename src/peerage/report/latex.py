@@ -1,11 +1,13 @@
-"""Tables for a paper, with `booktabs` and `graphicx`."""
+"""Tables for a paper, with `booktabs`."""
 
 import re
 from collections.abc import Iterable
 
 from peerage.report.tables import TEXT_COLUMNS, Cells
 
-HEADING = "% Tables from peerage. They need the packages booktabs and graphicx.\n"
+HEADING = (
+    "% Tables from peerage. They need the package booktabs. With graphicx, they shrink to fit.\n"
+)
 SPECIAL = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -43,6 +45,7 @@ def _table(cells: Cells) -> str:
         r"\begin{table}[htbp]",
         r"\centering",
         rf"\caption{{{escaped(cells.caption)}}}",
+        r"\providecommand{\resizebox}[3]{#3}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
