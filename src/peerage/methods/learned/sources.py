@@ -136,8 +136,9 @@ def heavy_raters(counts: Tensor, ratings: int | None) -> Tensor:
     """
     order = counts.argsort(descending=True, stable=True)
     loads = counts[order].clamp_min(LEAST_LOAD)
-    takes_all = ratings is None or loads.sum() <= WHOLE_POOLS * ratings
-    return order[loads.cumsum(0) - loads < (torch.inf if takes_all else ratings)].sort().values
+    if ratings is None or loads.sum() <= WHOLE_POOLS * ratings:
+        return order.sort().values
+    return order[loads.cumsum(0) - loads < ratings].sort().values
 
 
 class SimilarUsers(_SimilarRows):

@@ -53,7 +53,7 @@ class Features:
         self._users = SimilarUsers(train, runtime) if "users" in signals else None
         self._trend = Trend(train, times) if "trend" in signals and times is not None else None
         self._rating = RatingSignal(state["rating"], train.n_items) if "rating" in state else None
-        self.segments = Segments(state["segments"], train.n_items) if "segments" in state else None
+        self.segments = Segments(state["segments"], train) if "segments" in state else None
         self._damping = inverse_root(train.activity[1])
         statistics = item_statistics(train, signals, self._trend)
         if "spectrum" in signals:

@@ -47,7 +47,7 @@ class LearnedRanker:
         first, logits = items[:, :CANDIDATES], found.new_empty(len(items), CANDIDATES)
         priors = self._by_popularity[self._matches[first]]
         if (segments := self._candidates.features.segments) is not None:
-            priors += segments.log_lifts(queries, self._matches[first])
+            priors += segments.log_priors(queries, self._matches[first])
 
         def score(rows: slice, inputs: Inputs) -> None:
             by_popularity = priors[rows] + inputs.offsets

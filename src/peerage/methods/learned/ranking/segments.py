@@ -53,8 +53,11 @@ def fit_segments(train: Ratings) -> SegmentsState | None:
 
 
 class Segments:
-    def __init__(self, state: SegmentsState, n_items: int) -> None:
-        self._state, items = state, state["items"]
+    def __init__(self, state: SegmentsState, train: Ratings) -> None:
+        self._state, items, n_items = state, state["items"], train.n_items
+        pairs = train.histories.pairs
+        liked = pairs.where(~(pairs.values < train.relevant)).column_counts
+        self._log_liked = ((liked + 1) / (train.activity[1] + 1)).log()
         # Any other item has the last place, whose lift is 1.
         self._places = items.new_full([n_items], len(items))
         self._places[items] = torch.arange(len(items), device=items.device)
@@ -66,6 +69,11 @@ class Segments:
         """(B, C) -> (B, C)."""
         lifts = torch.nn.functional.pad(self._lifts(queries), (0, 1), value=1)
         return lifts.gather(1, self._places[items]).log()
+
+    def log_priors(self, queries: Queries, items: Tensor) -> Tensor:
+        """Beside popularity, for a person with attributes alone: lifts are of likes. -> (B, C)."""
+        described = self.vectors(queries).any(dim=1, keepdim=True)
+        return self.log_lifts(queries, items) + described * self._log_liked[items]
 
     def favorites(self, queries: Queries, count: int) -> Tensor:
         """The items that such people take up most. -> (B, count or fewer)."""
