@@ -127,11 +127,13 @@ def test_training_in_bfloat16_learns_what_float32_does(tiny_bert, monkeypatch):
     np.testing.assert_allclose(*found, atol=0.05)
 
 
-def test_the_paper_preset_is_the_papers_recipe():
+def test_the_paper_preset_is_the_papers_recipe(tiny_bert):
     method = peerage.BertMore(preset="paper").method
+    network = in_sentences(tiny_bert).method._starting_network(SMALL, Runtime(device="cpu"))[1]
+    config = method._training_config(40_000, network)
     assert (method.encoder, method.dropout) == ("google-bert/bert-base-uncased", 0.3)
     assert (method.numbers, method.max_tokens) == ("sentence", 128)
-    assert (method.epochs, method.batch_size, method.learning_rate) == (3, 32, 2e-5)
+    assert (config.epochs, config.batch_size, config.learning_rate) == (3, 32, 2e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"numbers": "beside", "encoder_rate": 1e-3}])

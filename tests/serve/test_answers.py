@@ -108,7 +108,8 @@ def test_a_log_keeps_its_id_types_and_stored_events_count_once_when_folded_in(st
         assert client.post("/events", json={"events": events}).json() == {"new": 3}
         before = client.post("/recommend", json={"user": 1}).json()
         assert_same(before, model.recommend(1, profile={30: 9}))
-        assert "Added 3 event(s), 1 user(s)" in cli("update", "model=model", "stored=true")[2]
+        report = cli("update", "model=model", "stored=true")[2]
+        assert "Added 3 event(s), 1 user(s) and 1 item(s)" in report
         assert "Added 0 event(s)" in cli("update", "model=model", "stored=true")[2]
         wait_until(lambda: client.get("/health").json()["model"] != before["model"])
         assert_same(

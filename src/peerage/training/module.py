@@ -50,7 +50,7 @@ class Regressor(LightningModule):
         def factor(step: int) -> float:
             rising = (step + 1) / (WARM_UP * self.steps)
             falling = (1 - step / self.steps) / (1 - WARM_UP)
-            return min(rising, falling, 1) if config.anneal else 1
+            return min(rising, falling, 1)
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]

@@ -43,7 +43,7 @@ def shuffled(examples: Examples, generator: torch.Generator) -> Tensor:
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    """With `anneal`, the learning rate warms up and then falls to 0.
+    """The learning rate warms up and then falls to 0.
 
     Each epoch is cut into `checks` rounds, and each round ends in validation and a checkpoint.
     """
@@ -52,7 +52,6 @@ class TrainingConfig:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.0
-    anneal: bool = True
     checks: int = 1
     # Gradients are of the loss over this, since Adam's epsilon would swamp very small ones.
     loss_unit: float = 1.0

@@ -34,7 +34,7 @@ from peerage.methods.learned.ranking.ranker import LearnedRanker
 from peerage.methods.learned.ranking.signals import Signal
 from peerage.methods.learned.ranking.training import RankerState, fit_ranker, update_ranker
 from peerage.methods.learned.standardized import Standardized
-from peerage.methods.learned.state import Calibration, ColdState, LearnedState, NetworkState
+from peerage.methods.learned.state import CalibratedNetwork, Calibration, ColdState, LearnedState
 from peerage.methods.trained import checkpoint_key
 from peerage.text import CLASSIFIER
 from peerage.text.items import NEUTRAL_SENTIMENT, item_sentiment, metadata_embeddings
@@ -113,10 +113,8 @@ class Learned(Method):
         return self._fit(train, runtime, None)
 
     def refit(self, state: LearnedState, train: Ratings, runtime: Runtime) -> LearnedState:
-        """The network and its calibration are kept, since they have learned of no one rating."""
-        return self._fit(
-            train, runtime, state if state["training"] and "mean_margin" in state else None
-        )
+        """The network and its calibration are kept, since they hold no user's or item's row."""
+        return self._fit(train, runtime, state if state["training"] else None)
 
     def _fit(self, train: Ratings, runtime: Runtime, earlier: LearnedState | None) -> LearnedState:
         items, factors = _modelled_items(train), self._factors(train)
@@ -161,7 +159,7 @@ class Learned(Method):
 
     def _trained(
         self, train: Ratings, features: PairFeatures, held: OutOfFold | None, runtime: Runtime
-    ) -> NetworkState:
+    ) -> CalibratedNetwork:
         network = initialized(lambda: _network(features), runtime)
         margin = conformal_quantile(
             (train.values - features.known.biases.mean).abs(), self.coverage

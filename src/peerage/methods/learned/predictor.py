@@ -73,14 +73,15 @@ class LearnedPredictor:
 
     def predict_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Prediction:
         if self.attributes is None:
-            return Prediction(*self._from_ratings(users, items, times))
+            values, margins = self._from_ratings(users, items, times)
+            return Prediction(values, torch.ones_like(users, dtype=torch.bool), margins)
         rated, values = (
             ~self.cold_users[users],
             torch.stack(self._from_attributes(users, items)).sum(dim=0),
         )
         margins = torch.full_like(values, self.fallback_margin)
         if rated.any():
-            values[rated], _, margins[rated] = self._from_ratings(
+            values[rated], margins[rated] = self._from_ratings(
                 users[rated], items[rated], None if times is None else times[rated]
             )
         return Prediction(values, torch.ones_like(rated), margins)
@@ -103,7 +104,8 @@ class LearnedPredictor:
 
     def _from_ratings(
         self, users: Tensor, items: Tensor, times: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor]:
+        """The predictions and their margins. (P,) each."""
         features, state, known = self.features, self.state, self.features.known
         times = _unknown_times(users) if times is None else times
         cold = self.cold_items[items]
@@ -119,7 +121,7 @@ class LearnedPredictor:
             values[warm], margins[warm] = outputs[:, 0], state["margin_ratio"] * outputs[:, 1]
         baseline = known.biases.mean + known.biases.user[users] + known.biases.item[places] * warm
         values = torch.lerp(baseline, values, state["network_weight"])
-        return values, torch.ones_like(cold), margins
+        return values, margins
 
     @torch.no_grad()
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:

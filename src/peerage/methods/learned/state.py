@@ -20,13 +20,13 @@ class ColdState(TypedDict):
     cold_rows: Tensor  # (I, K), latent rows from content alone
 
 
-class NetworkState(Calibration):
+class CalibratedNetwork(Calibration):
     network: Weights
     cold_margin: float
     fallback_margin: float
 
 
-class LearnedState(NetworkState, ColdState):
+class LearnedState(CalibratedNetwork, ColdState):
     modelled_items: Tensor  # (M,), sorted. `bias` and `latent` have rows for these alone.
     bias: BiasState
     std: Tensor

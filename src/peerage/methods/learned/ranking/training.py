@@ -81,8 +81,6 @@ def fit_ranker(
     signals = [signal for signal in usable_signals(train) if signal not in without]
     described = descriptions(train.metadata, runtime.device) if "metadata" in signals else None
     head = head_size(train, runtime)
-    if "attributes" in signals and fit_segments(train) is None:
-        signals.remove("attributes")
 
     def tables_of(events: Ratings) -> TablesState:
         tables = fit_tables(events, signals, described, head, runtime)
@@ -99,6 +97,8 @@ def fit_ranker(
         validation={},
         training=[],
     )
+    if "attributes" in signals and "segments" not in state["tables"]:
+        signals.remove("attributes")
     if described is not None:
         state["tables"]["new_items"] = match_new_items(described, train.activity[1], runtime)
     same = earlier and (earlier["signals"], earlier["tables"].keys()) == (
