@@ -9,8 +9,12 @@ from torch import Tensor
 
 # A dense operand of 64 columns fills the vector registers that `embedding_bag` adds into.
 CPU_TILE = 64
-# A padded block holds rows that are longer than this share of its longest.
-LIKE_LENGTH = 0.8
+# A padded block holds rows that are longer than this share of its longest. Up to so many cells,
+# padding costs less than another block would.
+LIKE_LENGTH, FEW_CELLS = 0.8, 2**15
+
+# Some rows (B,), their entries' positions (B, L), and which of those are real.
+PaddedRows = tuple[Tensor, Tensor, Tensor]
 
 
 def sum_runs(values: Tensor, counts: Tensor) -> Tensor:
@@ -80,6 +84,11 @@ class SparseRows:
     def offsets(self) -> Tensor:
         """Where each row starts, and where the last ends. (R + 1,)."""
         return torch.nn.functional.pad(self.counts.cumsum(0), (1, 0))
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """`offsets` on the host, so that a loop over blocks of rows need not wait for a GPU."""
+        return self.offsets.tolist()
 
     @property
     def sums(self) -> Tensor:
@@ -179,16 +188,17 @@ class SparseRows:
         weights = by_row.gather(0, self.rows) * by_column.gather(0, self.columns)
         return self.with_values(self.values * weights)
 
-    def by_length(self, cells: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """The rows that have entries, in padded blocks of like length and about this many cells.
-
-        Each block has rows (B,), their entries' positions (B, L), and which of those are real.
-        """
+    def by_length(self, cells: int) -> Iterator[PaddedRows]:
+        """The rows that have entries, in padded blocks of like length and about this many cells."""
         counts, order = self.counts.sort(descending=True, stable=True)
         lengths, start = counts.cpu().neg(), 0
-        while start < len(lengths) and (width := -int(lengths[start])):
+        filled = int(lengths.count_nonzero())
+        while start < filled:
+            width = -int(lengths[start])
             alike = int(torch.searchsorted(lengths, -int(LIKE_LENGTH * width)))
-            end = min(alike, start + max(1, cells // width))
+            end = min(
+                max(alike, start + FEW_CELLS // width), start + max(1, cells // width), filled
+            )
             rows, places = order[start:end], torch.arange(width, device=order.device)
             real = places < counts[start:end, None]
             yield rows, (self.offsets[rows, None] + places).mul_(real), real
@@ -202,6 +212,17 @@ class SparseRows:
             self.offsets,
             mode="sum",
             per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+    def pattern_times(self, table: Tensor, rows: slice) -> Tensor:
+        """`pattern().times(table)` for a run of B rows. (C, D) -> (B, D)."""
+        first, last = self.starts[rows.start], self.starts[rows.stop]
+        return torch.nn.functional.embedding_bag(
+            self.columns[first:last],
+            table,
+            self.offsets[rows.start : rows.stop + 1] - first,
+            mode="sum",
             include_last_offset=True,
         )
 

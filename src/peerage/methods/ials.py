@@ -14,7 +14,7 @@ from torch import Tensor
 
 from peerage.core.parallel import side_by_side
 from peerage.core.runtime import FLOAT, Runtime, progress
-from peerage.core.sparse import SparseRows
+from peerage.core.sparse import PaddedRows, SparseRows
 from peerage.data.histories import Histories
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
@@ -48,7 +48,11 @@ def whitening(factors: Tensor, regularization: float) -> Tensor:
     return torch.linalg.solve_triangular(root, identity, upper=False).T.float()
 
 
-def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
+def blocks_of(extra: SparseRows, factors: int, runtime: Runtime) -> list[PaddedRows]:
+    return list(extra.by_length(runtime.block_size(4 * FLOAT * factors, cache_mb=16)))
+
+
+def solve_rows(extra: SparseRows, blocks: list[PaddedRows], others: Tensor) -> Tensor:
     """Each row's exact factors, from c - 1 (R x C) and the whitened other side (C, D). -> (R, D).
 
     With G the others of a row's L entries, times sqrt(c - 1), the row solves (I + G'G) x = G' t.
@@ -56,9 +60,8 @@ def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
     """
     size = others.size(1)
     solved = others.new_zeros(extra.n_rows, size)
-    cells = runtime.block_size(4 * FLOAT * size, cache_mb=16)
 
-    def solve(block: tuple[Tensor, Tensor, Tensor]) -> None:
+    def solve(block: PaddedRows) -> None:
         rows, positions, real = block
         roots = extra.values[positions].sqrt()[..., None]  # (B, L, 1)
         design = torch.nn.functional.embedding(extra.columns[positions], others)
@@ -71,7 +74,7 @@ def solve_rows(extra: SparseRows, others: Tensor, runtime: Runtime) -> Tensor:
         found = torch.linalg.solve_triangular(root.mT, found, upper=True)
         solved[rows] = (found.mT @ design if short else found.mT).squeeze(1)
 
-    side_by_side(solve, list(extra.by_length(cells)), runtime.on_cpu)
+    side_by_side(solve, blocks, others.is_cpu)
     return solved
 
 
@@ -107,9 +110,13 @@ class IALS(Method):
         self, train: Ratings, factors: Tensor, confidence: float, sweeps: int, runtime: Runtime
     ) -> IALSState:
         by_user = extra_confidence(train.histories, confidence)
-        for side in progress([by_user, by_user.transposed()] * sweeps, "fitting factors"):
+        sides = [
+            (side, blocks_of(side, self.factors, runtime))
+            for side in (by_user, by_user.transposed())
+        ]
+        for side, blocks in progress(sides * sweeps, "fitting factors"):
             basis = whitening(factors, self.regularization)
-            factors = solve_rows(side, factors @ basis, runtime) @ basis.T
+            factors = solve_rows(side, blocks, factors @ basis) @ basis.T
         return {"items": factors, "confidence": confidence}
 
     def item_ranker(self, train: Ratings, state: IALSState, runtime: Runtime) -> "IALSRanker":
@@ -128,7 +135,8 @@ class IALSRanker:
 
     def rank(self, queries: Queries, k: int, allowed: ItemFilter) -> RankedItems:
         history = extra_confidence(queries.events, self.confidence)
-        users = solve_rows(history, self.items, self.runtime)
+        blocks = blocks_of(history, self.items.size(1), self.runtime)
+        users = solve_rows(history, blocks, self.items)
 
         def score(rows: slice) -> Tensor:
             return positive_scores(

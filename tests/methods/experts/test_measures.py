@@ -60,8 +60,11 @@ def test_running_sums_give_the_error_of_predicting_afresh():
     ids, known, truth = ratings.user_ids, profiles_of(inner), profiles_of(held)
     groups = (torch.arange(len(ids))[:, None] + torch.arange(1, 7)) % len(ids)
     error.start(groups[:, :4])
-    error.try_swap(groups[:, 0], groups[:, 4])
-    error.keep(torch.ones(len(ids), dtype=torch.bool))
+    error.try_swaps(groups[:, [2, 0]], groups[:, [5, 4]])
+    second = torch.ones(len(ids), 1, dtype=torch.int64)
+    error.keep(second, second == 1)
+    error.try_swaps(groups[:, [2, 3]], groups[:, [5, 5]])
+    error.keep(second, second == 0)
 
     def expected(user, group):
         weights = {other: oracles.pearson(known[user], known[other]) for other in ids[group]}
@@ -71,10 +74,12 @@ def test_running_sums_give_the_error_of_predicting_afresh():
         )
 
     afresh = [expected(user, group[2:].tolist()) for user, group in zip(ids, groups, strict=True)]
-    assert error.try_swap(groups[:, 1], groups[:, 5]).tolist() == pytest.approx(afresh, abs=0.03)
+    tried = error.try_swaps(groups[:, [3, 1]], groups[:, [0, 5]])
+    assert tried[:, 1].tolist() == pytest.approx(afresh, abs=0.03)
 
 
-def test_the_search_finds_planted_experts():
+@pytest.mark.parametrize("at_once", [1, 25])
+def test_the_search_finds_planted_experts(at_once):
     """The last ten users rate with little noise. Everyone else is as busy, and far noisier."""
     random = np.random.default_rng(0)
     noise = random.normal(size=(60, 200)) * np.repeat([2, 0.2], [50, 10])[:, None]
@@ -85,7 +90,7 @@ def test_the_search_finds_planted_experts():
     pool = strongest_on(pairs, ["heavy_access", "similarity"], 100)
 
     def planted_share(swaps):
-        found = search_experts(pool, ratings.select(hidden), 3, swaps, CPU.generator())
+        found = search_experts(pool, ratings.select(hidden), 3, swaps, at_once, CPU.generator())
         assert (found.others != found.users[:, None]).all()
         assert all(len(set(group)) == 3 for group in found.others.tolist())
         return (found.others >= 50).float().mean()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from peerage.core.sparse import sum_runs
-from peerage.core.topk import top_k
+from peerage.core.sparse import SparseRows
+from peerage.core.topk import take_cells, top_k
 from peerage.data.ratings import Ratings
 from peerage.methods.experts.groups import GroupVotes
 from peerage.methods.experts.pairs import NOBODY, Expertise, Pairs, Standardization
@@ -32,10 +32,12 @@ class GroupError:
 
     def __init__(self, pool: Pairs, validation: Ratings) -> None:
         expertise, (low, high) = pool.expertise, pool.expertise.train.scale
-        self._step = (high - low or 1) / DEVIATION_STEPS
-        self._counts = validation.counts[0][pool.users]
-        self._owners = torch.repeat_interleave(self._counts)  # (H,)
-        self._places = torch.arange(len(validation), device=self._owners.device)
+        step = (high - low or 1) / DEVIATION_STEPS
+        places = torch.arange(len(validation), device=pool.users.device)
+        steps = torch.full_like(validation.values, step)
+        counts = validation.counts[0][pool.users]
+        self._by_owner = SparseRows.of_runs(counts, places, steps, len(places))
+        self._owners, self._places = self._by_owner.rows, places[:, None]
         self._weights = (pool.similarity * WEIGHT_STEPS).round_()  # (N, M)
 
         width = pool.others.size(1)
@@ -43,39 +45,39 @@ class GroupError:
         table = validation.values.new_empty(width, len(validation))
         for pairs, deviations in votes.look_up(pool.others, self._owners, validation.items):
             table[:, pairs] = deviations.T
-        self._deviations = table.div_(self._step).round_().flatten()  # (M x H,)
+        self._deviations = table.div_(step).round_()  # (M, H)
 
         means = votes.means[validation.users]
         self._targets, self._lowest, self._highest = (
-            (values - means) / self._step for values in (validation.values, low, high)
+            (values - means)[:, None] / step for values in (validation.values, low, high)
         )
 
     def _terms(self, members: Tensor) -> Tensor:
-        """What one member of each group adds to sum(w d) and to sum(|w|). (N,) -> (2, H)."""
-        weights = self._weights.gather(1, members[:, None]).squeeze(1).gather(0, self._owners)
-        places = (members * len(self._places)).gather(0, self._owners).add_(self._places)
-        terms = weights.new_empty(2, len(weights))
-        torch.mul(self._deviations.gather(0, places), weights, out=terms[0])
+        """What each of S members adds to sum(w d) and to sum(|w|). (N, S) -> (2, H, S)."""
+        weights = self._weights.gather(1, members).index_select(0, self._owners)
+        cells = (members * len(self._places)).index_select(0, self._owners).add_(self._places)
+        terms = weights.new_empty(2, *weights.shape)
+        torch.mul(take_cells(self._deviations, cells), weights, out=terms[0])
         # An item that the member did not rate is NaN, and 0 * NaN carries that to the weight.
         torch.add(weights.abs_(), terms[0], alpha=0, out=terms[1])
         return terms.nan_to_num_()
 
     def _errors(self, sums: Tensor) -> Tensor:
+        """(2, H, S) -> (N, S)."""
         shifts = (sums[0] / sums[1]).nan_to_num_(0, 0, 0).clamp_(self._lowest, self._highest)
-        return sum_runs(shifts.sub_(self._targets).abs_(), self._counts) * self._step
+        return self._by_owner.times(shifts.sub_(self._targets).abs_())
 
     def start(self, members: Tensor) -> Tensor:
-        self._sums = self._weights.new_zeros(2, len(self._owners))
-        for member in members.T:
-            self._sums += self._terms(member)
-        return self._errors(self._sums)
+        self._sums = self._terms(members).sum(dim=2, keepdim=True)
+        return self._errors(self._sums)[:, 0]
 
-    def try_swap(self, leaving: Tensor, joining: Tensor) -> Tensor:
-        self._change = self._terms(joining).sub_(self._terms(leaving))
-        return self._errors(self._sums + self._change)
+    def try_swaps(self, leaving: Tensor, joining: Tensor) -> Tensor:
+        self._tried = self._terms(joining).sub_(self._terms(leaving)).add_(self._sums)
+        return self._errors(self._tried)
 
-    def keep(self, accepted: Tensor) -> None:
-        self._sums.addcmul_(self._change, accepted.float().gather(0, self._owners))
+    def keep(self, which: Tensor, accepted: Tensor) -> None:
+        chosen = self._tried.gather(2, which[self._owners].expand(2, -1, -1))
+        self._sums = torch.where(accepted[self._owners], chosen, self._sums)
 
 
 def strongest_on(pairs: Pairs, measures: Sequence[str], count: int) -> Pairs:
@@ -97,11 +99,16 @@ def _repeats(ordered: Tensor) -> Tensor:
 
 
 def search_experts(
-    pool: Pairs, validation: Ratings, size: int, swaps: int, generator: torch.Generator
+    pool: Pairs,
+    validation: Ratings,
+    size: int,
+    swaps: int,
+    at_once: int,
+    generator: torch.Generator,
 ) -> Pairs:
     """`size` of the pool for each of its N users, who own `validation`."""
-    eligible = ~_repeats(pool.others)
-    return pool.take(search_groups(GroupError(pool, validation), eligible, size, swaps, generator))
+    error, eligible = GroupError(pool, validation), ~_repeats(pool.others)
+    return pool.take(search_groups(error, eligible, size, swaps, at_once, generator))
 
 
 def label_pairs(
@@ -112,6 +119,7 @@ def label_pairs(
     pools: Sequence[tuple[Sequence[str], int]],
     size: int,
     swaps: int,
+    at_once: int,
 ) -> Iterator[LabeledPairs]:
     """For each pool of (measures, count): a sample of the experts found, and of everyone else."""
     generator = expertise.runtime.generator()
@@ -129,7 +137,7 @@ def label_pairs(
     ]
     anyone, *candidates = map(Pairs.joined, zip(*parts, strict=True))
     for pool in candidates:
-        experts = search_experts(pool, validation, size, swaps, generator)
+        experts = search_experts(pool, validation, size, swaps, at_once, generator)
         others = (drawn[..., None] != experts.others[:, None]).all(dim=2) & (
             drawn != users[:, None]
         )

@@ -63,6 +63,7 @@ class PE(GroupMethod):
 
     validation: Fraction = 0.2
     swaps: NonNegativeInt = 1000
+    swaps_at_once: Annotated[int, Field(ge=1, le=100)] = 25
     searched_users: PositiveInt = 1000
     pools: Annotated[tuple[Literal["all", "personal", "shared"], ...], Choices] = (
         "all",
@@ -106,7 +107,9 @@ class PE(GroupMethod):
             for name in self.pools
         ]
         standardize = expertise.standardization()
-        examples = label_pairs(expertise, standardize, users, validation, pools, size, self.swaps)
+        examples = label_pairs(
+            expertise, standardize, users, validation, pools, size, self.swaps, self.swaps_at_once
+        )
         grid = torch.cartesian_prod(*map(train.values.new_tensor, (self.cost_ratios, self.costs)))
         machines = LinearSVM(
             *map(torch.cat, zip(*(_train(e, grid) for e in examples), strict=True))

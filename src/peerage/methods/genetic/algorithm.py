@@ -17,7 +17,7 @@ from peerage.core.runtime import progress, spans
 Cost = Callable[[Tensor, slice], Tensor]
 
 # Populations breed in fixed batches: scratch memory stays small, and no draw depends on a budget.
-BATCH = 2048
+BATCH, BATCH_ON_A_CARD = 2048, 32_768
 EPSILON = 1e-12
 DRAW_LEVELS, BITS_PER_DRAW = 2**16, 6
 
@@ -112,7 +112,8 @@ class GeneticAlgorithm:
 
     def evolve(self, cost: Cost, count: int, generator: torch.Generator) -> Evolved:
         """Minimise over [0, 1]. A population stops once its best cost is `stop_at` or less."""
-        batches, device = spans(count, BATCH), generator.device
+        device = generator.device
+        batches = spans(count, BATCH if device.type == "cpu" else BATCH_ON_A_CARD)
         genomes = torch.empty(count, self.population, dtype=torch.int32, device=device)
         costs, patterns = (
             torch.empty_like(genomes, dtype=torch.float32),
@@ -121,11 +122,12 @@ class GeneticAlgorithm:
         for batch in batches:
             genomes[batch] = draws(genomes[batch].shape, generator) % 2**self.bits
             costs[batch] = cost(decode(genomes[batch], self.bits), batch)
-        history = [costs.amin(dim=1).mean()]
+        lowest = costs.amin(dim=1, keepdim=True)
+        history, running = [lowest.mean()], [lowest.new_ones((), dtype=torch.bool)]
         for generation in progress(range(1, self.generations + 1), "evolving"):
-            stopped = costs.amin(dim=1, keepdim=True) <= self.stop_at
-            if self.stop_at > -math.inf and stopped.all():
-                break
+            # Stopped populations stand still. To leave the loop would mean waiting for a GPU.
+            stopped = lowest <= self.stop_at
+            running.append(~stopped.all())
             for batch in batches:
                 odds = selection_odds(costs[batch], self.sharpness(generation))
                 parents = select(genomes[batch], odds, generator)
@@ -134,8 +136,10 @@ class GeneticAlgorithm:
                 children[:, 0] = _fittest(genomes[batch], costs[batch])
                 genomes[batch] = torch.where(stopped[batch], genomes[batch], children)
                 costs[batch] = cost(decode(genomes[batch], self.bits), batch)
-            history.append(costs.amin(dim=1).mean())
-        return Evolved(decode(_fittest(genomes, costs), self.bits), torch.stack(history))
+            lowest = costs.amin(dim=1, keepdim=True)
+            history.append(lowest.mean())
+        best = decode(_fittest(genomes, costs), self.bits)
+        return Evolved(best, torch.stack(history)[torch.stack(running)])
 
 
 def _fittest(genomes: Tensor, costs: Tensor) -> Tensor:
