@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import peerage
+from peerage.data.datasets.synthetic import long_tailed
 from tests import oracles
 from tests.samples import every_pair, flipped, random_profiles, ratings_of
 
@@ -78,3 +79,17 @@ def test_case_k_beyond_the_users_is_all_the_others(method):
     profiles = random_profiles(4, users=20, density=0.8)
     many, all_others = (predictions(getattr(peerage, method)(k=k), profiles) for k in (1000, 19))
     np.testing.assert_allclose(many, all_others, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(300, 200, 6000), (3000, 2000, 12_000)], ids=["dense", "sparse"])
+def test_item_neighbours_of_a_profile_are_those_of_a_user_with_its_ratings(shape):
+    ratings = long_tailed(*shape)
+    model, rows = peerage.KNN(item_based=True).fit(ratings), ratings.to_frame()
+    items = ratings.item_ids[ratings.counts[1].topk(20).indices.tolist()]
+    for user in ratings.user_ids[100:105]:
+        profile = rows[rows["user"] == user].set_index("item")["rating"].to_dict()
+        known, new = (
+            model.recommend(**who, n=20, candidates=items, order="rating")
+            for who in ({"users": user}, {"profile": profile})
+        )
+        np.testing.assert_allclose(new["score"], known["score"], atol=1e-5)

@@ -24,9 +24,16 @@ class Block(NamedTuple):
     others: Tensor | None = None  # (B, W), ascending and then -1; None for all rows, in order
 
 
+class Asked(NamedTuple):
+    """The pairs that need neighbours. Their columns need not be those that rows are compared on."""
+
+    pairs: SparseRows  # rows x columns
+    raters: SparseRows  # columns x others
+
+
 class Comparer(Protocol):
     def blocks(
-        self, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None = None
+        self, rows: Tensor, runtime: Runtime, label: str, asked: Asked | None = None
     ) -> Iterator[Block]:
         """Blocks against all the others, in order, that cover the sorted rows and perhaps more.
 

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
-from peerage.neighbors.blocks import Block, Operands
+from peerage.neighbors.blocks import Asked, Block, Operands
 from peerage.neighbors.dense_blocks import dense_blocks
 from peerage.neighbors.narrow_block import narrow_block
 from peerage.neighbors.sparse_blocks import scattered_blocks, sparse_blocks
 
 # In units of what a dense block spends on one of the others' ratings: measuring one pair of rows,
-# and following one co-rating.
-PAIR_COST, CO_RATING_COST = 45, 400
+# making one column of a row dense, and following one co-rating.
+PAIR_COST, COLUMN_COST, CO_RATING_COST = 45, 12, 400
 
 
 class Comparison(Operands):
@@ -25,7 +25,7 @@ class Comparison(Operands):
         return replace(self, queries=self.others.scaled_alike(matrix), same_as=same_as)
 
     def blocks(
-        self, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None = None
+        self, rows: Tensor, runtime: Runtime, label: str, asked: Asked | None = None
     ) -> Iterator[Block]:
         if self._has_few_co_ratings(rows):
             return scattered_blocks(self, rows, runtime, label, asked)
@@ -48,7 +48,8 @@ class Comparison(Operands):
 
     @property
     def _dense_cost(self) -> int:
-        return len(self.others.matrix.values) + PAIR_COST * self.others.matrix.n_rows
+        matrix = self.others.matrix
+        return len(matrix.values) + PAIR_COST * matrix.n_rows + COLUMN_COST * matrix.n_columns
 
     def _has_few_co_ratings(self, rows: Tensor) -> bool:
         return CO_RATING_COST * int(self.co_ratings[rows].sum()) < len(rows) * self._dense_cost

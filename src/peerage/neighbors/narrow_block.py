@@ -4,24 +4,22 @@ import torch
 from torch import Tensor
 
 from peerage.core.runtime import BLOCK_SHARE, FLOAT, Runtime
-from peerage.core.sparse import CPU_TILE, SparseRows
-from peerage.neighbors.blocks import Block, Operands
+from peerage.core.sparse import CPU_TILE
+from peerage.neighbors.blocks import Asked, Block, Operands
 
 # It pays if the others that are asked about have at most this share of the ratings.
 MOST_SHARE = 0.4
 MATRICES_ALIVE = 4
 
 
-def narrow_block(
-    operands: Operands, rows: Tensor, asked: SparseRows, runtime: Runtime
-) -> Block | None:
+def narrow_block(operands: Operands, rows: Tensor, asked: Asked, runtime: Runtime) -> Block | None:
     """None if the rows or the others are too many. A single row has a quicker kernel."""
     row_bytes = MATRICES_ALIVE * FLOAT * (operands.width + operands.own.n_columns)
     most = min(CPU_TILE, BLOCK_SHARE * runtime.budget / row_bytes)
-    if not 1 < len(rows) <= most or len(columns := asked.columns.unique()) > CPU_TILE:
+    if not 1 < len(rows) <= most or len(columns := asked.pairs.columns.unique()) > CPU_TILE:
         return None
     matrix = operands.others.matrix
-    wanted = operands.others.by_column.take(columns).columns.unique()
+    wanted = asked.raters.take(columns).columns.unique()
     if matrix.counts[wanted].sum() > MOST_SHARE * len(matrix.values):
         return None
     own, others = operands.own.take(rows), matrix.take(wanted)

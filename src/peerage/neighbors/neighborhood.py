@@ -12,7 +12,7 @@ from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.core.topk import top_k
 from peerage.neighbors.average import Votes, weighted_average
-from peerage.neighbors.blocks import Block, Comparer
+from peerage.neighbors.blocks import Asked, Block, Comparer
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.scores import Scores, by_first_measure
 from peerage.neighbors.search import Chosen, NeighborSearch, Weigh
@@ -45,7 +45,8 @@ def query_blocks(
     if len(rows) == 0:
         return
     columns, wanted = columns[order], rows.unique_consecutive()
-    asked = SparseRows(rows, columns, order, int(rows[-1]) + 1, search.by_column.n_rows)
+    pairs = SparseRows(rows, columns, order, int(rows[-1]) + 1, search.by_column.n_rows)
+    asked = Asked(pairs, search.by_column)
     shortlists = search.shortlists_pay(len(wanted), columns)
     for block in comparer.blocks(wanted, search.runtime, label, asked):
         ends = torch.stack([block.rows[0], block.rows[-1] + 1])

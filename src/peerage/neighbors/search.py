@@ -19,7 +19,7 @@ SHORTLIST_PER_NEIGHBOR = 8
 # Making one shortlist costs about as much as scanning this many raters per place on it, and this
 # many per row that it is picked from.
 SHORTLIST_COST, ROW_COST = 30, 0.2
-SCANNED_TOGETHER = 3
+SCANNED_TOGETHER, FEW_RATERS = 3, 6
 BYTES_PER_CANDIDATE = 40
 CACHE_MB = 64
 
@@ -29,8 +29,8 @@ class Chosen(NamedTuple):
 
     ranking: int
     pairs: Tensor  # (C,)
-    weights: Tensor  # (C, k)
-    values: Tensor  # (C, k)
+    weights: Tensor  # (C, k or fewer)
+    values: Tensor
 
 
 class _Bucket(NamedTuple):
@@ -139,10 +139,12 @@ class NeighborSearch:
         return marks.dense(0, width), popular.dense(0, width), self._popular.cumsum(0) - 1
 
     def _fill_buckets(self) -> None:
-        """Pad each column's raters to the next of k, 32, 48, 64, 96 .., so that pairs batch."""
+        """Pad each column's raters to the next of 6, k, 32, 48, 64, 96 .., so that pairs batch."""
         by_column, counts = self.by_column, self.by_column.counts
         steps = [step << power for power in range(3, 30) for step in (2, 3)]
-        ladder = counts.new_tensor([self.k, *(step for step in steps if step > self.k)])
+        ladder = counts.new_tensor(
+            [min(FEW_RATERS, self.k), self.k, *(step for step in steps if step > self.k)]
+        )
         widths, self._bucket_of, sizes = ladder[torch.searchsorted(ladder, counts)].unique(
             return_inverse=True, return_counts=True
         )

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import FLOAT, Runtime, progress
+from peerage.core.runtime import FLOAT, MB, Runtime, progress
 from peerage.core.sparse import SparseRows, run_positions
 from peerage.core.topk import padded_width
-from peerage.neighbors.blocks import Block, Operands
+from peerage.neighbors.blocks import Asked, Block, Operands
 from peerage.neighbors.kernels import products
 
 BYTES_PER_CO_RATING, CACHE_MB = 100, 200
+# A small block is quick to clear, but each block has a cost of its own.
+BLOCK_MB, LEAST_ROWS = 128, 512
 # Marking who is asked about pays while they are at most this many times the co-ratings.
 MARKING_PAYS = 3
 
@@ -33,16 +35,16 @@ class Raters(NamedTuple):
 
 
 def scattered_blocks(
-    operands: Operands, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None
+    operands: Operands, rows: Tensor, runtime: Runtime, label: str, asked: Asked | None
 ) -> Iterator[Block]:
     """Blocks against all the others. Only cells with a co-rating are written, and erased again."""
-    by_column, width, floor = operands.others.by_column, operands.width, operands.floor
-    loads = operands.co_ratings[rows]
-    if asked is not None and by_column.counts[asked.columns].sum() > MARKING_PAYS * loads.sum():
-        asked = None
-    elif asked is not None:
-        loads = loads + asked.totals(by_column.counts)[rows]
-    most_rows = runtime.block_size(width * (FLOAT * operands.outputs + 1), cache_mb=torch.inf)
+    width, floor, loads = operands.width, operands.floor, operands.co_ratings[rows]
+    if asked is not None:
+        marked = asked.pairs.totals(asked.raters.counts)[rows]
+        pays = marked.sum() <= MARKING_PAYS * loads.sum()
+        asked, loads = (asked, loads + marked) if pays else (None, loads)
+    row_bytes = width * (FLOAT * operands.outputs + 1)
+    most_rows = runtime.block_size(row_bytes, cache_mb=max(BLOCK_MB, LEAST_ROWS * row_bytes / MB))
     parts = _cut(rows, loads, most_rows, runtime)
     size = max(map(len, parts), default=0)
     buffers = [runtime.filled([size * width], floor) for _ in range(operands.outputs)]
@@ -51,7 +53,7 @@ def scattered_blocks(
         if asked is None:
             cells, measured = _measure(operands, own)
         else:
-            wanted = Raters.of(asked.take(own), by_column).cells
+            wanted = Raters.of(asked.pairs.take(own), asked.raters).cells
             cells, measured = _measure(operands, own, marks.index_fill_(0, wanted, True))
             marks.index_fill_(0, wanted, False)
         for buffer, values in zip(buffers, measured, strict=True):

@@ -6,9 +6,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from peerage.core.runtime import FLOAT, Runtime, progress
-from peerage.core.sparse import SparseRows
 from peerage.core.topk import padded_width
-from peerage.neighbors.blocks import Block
+from peerage.neighbors.blocks import Asked, Block
 
 # Unit vectors in these steps have exact float32 products, whatever the block's size.
 STEPS = 2**11
@@ -22,7 +21,7 @@ class EmbeddingComparison:
         self._vectors = pad(rounded, (0, 0, 0, padded_width(len(rounded)) - len(rounded)))
 
     def blocks(
-        self, rows: Tensor, runtime: Runtime, label: str, asked: SparseRows | None = None
+        self, rows: Tensor, runtime: Runtime, label: str, asked: Asked | None = None
     ) -> Iterator[Block]:
         size = runtime.block_size(4 * FLOAT * len(self._vectors), cache_mb=128)
         for own in progress(rows.split(size), label):
