@@ -14,6 +14,8 @@ from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
 from peerage.estimators import estimator_class
 from peerage.evaluation.protocol import evaluate
+from peerage.methods.experts.svm import fit_svm
+from peerage.methods.learned.latent import fit_latent
 from peerage.neighbors import comparison, dense_blocks, search
 from peerage.training import loop, network
 from peerage.training.module import Regressor
@@ -61,22 +63,37 @@ def whole_method(name):
     }
 
 
-def counted(model):
+def counted(work, *arguments):
     stand_in.counts.clear()
-    model.fit(TRAIN).predict(TRAIN.to_frame())
+    work(*arguments)
     return dict(stand_in.counts)
 
 
 def costs():
     """The counts with few steps or chunks, and with many."""
     card, found = {"device": CARD, "memory_gb": 1}, {}
-    for name, steps in (("pga", "generations"), ("pe", "swaps"), ("bias", "sweeps")):
-        found[name] = [counted(estimator_class(name)(**{steps: n}, **card)) for n in (2, 20)]
-    found["knn"] = [counted(peerage.KNN(**card))]
+    for name, steps, others in (
+        ("pga", "generations", {"stop_mae": 0.1}),
+        ("pe", "swaps", {}),
+        ("bias", "sweeps", {}),
+        ("ials", "sweeps", {}),
+    ):
+        models = (estimator_class(name)(**{steps: n}, **others, **card) for n in (2, 20))
+        found[name] = [counted(model.fit, TRAIN) for model in models]
+    matrix = TRAIN.to(CARD).by_user
+    known = (
+        matrix.values,
+        torch.zeros(TRAIN.n_items, device=CARD),
+        matrix.values[:0].view(TRAIN.n_items, 0),
+    )
+    found["factors"] = [counted(fit_latent, matrix.centered(), *known, 4, n) for n in (2, 20)]
+    problem = matrix.values[:, None], matrix.columns > 9, *torch.ones(2, device=CARD)
+    found["svm"] = [counted(fit_svm, *problem, n) for n in (2, 20)]
+    found["knn"] = [counted(peerage.KNN(**card).fit(TRAIN).predict, TRAIN.to_frame())]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "BYTES_PER_CANDIDATE", 10**5)
         patch.setattr(dense_blocks, "SUMS_ALIVE", 10**5)
-        found["knn"].append(counted(peerage.KNN(**card)))
+        found["knn"].append(counted(peerage.KNN(**card).fit(TRAIN).predict, TRAIN.to_frame()))
     return found
 
 

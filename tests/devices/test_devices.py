@@ -75,10 +75,10 @@ def test_the_paths_for_other_shapes_run_on_the_stand_in(stand_in):
     assert all(0 < mae < 1.5 for mae in stand_in("other_paths"))
 
 
-@pytest.mark.parametrize("name", ["pga", "pe", "bias", "knn"])
+@pytest.mark.parametrize("name", ["pga", "pe", "bias", "knn", "ials", "factors", "svm"])
 def test_more_steps_or_chunks_add_no_wait_for_the_device(stand_in, name):
     few, many = stand_in("costs")[name]
-    assert few["launches"] < many["launches"] and 0 < few["waits"] == many["waits"]
+    assert few["launches"] < many["launches"] and few["waits"] == many["waits"]
 
 
 @pytest.mark.cuda

@@ -11,7 +11,7 @@ from peerage.data.datasets.demo import demo
 from peerage.data.splits import Holdout, NewItems
 from peerage.evaluation.protocol import evaluate
 from peerage.methods.learned import covariance
-from peerage.methods.learned import method as learned
+from peerage.methods.learned import fitting as learned
 from peerage.methods.learned.content import regress_rows
 from peerage.methods.learned.examples import inner_folds
 from peerage.methods.learned.posterior import Moments, solve_rows

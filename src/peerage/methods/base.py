@@ -184,8 +184,8 @@ class Method(Settings):
         """The state for `item_ranker`. If the method also predicts, the first list calls this."""
         return self.fit(train, runtime)
 
-    def refit(self, state: Any, train: Ratings, runtime: Runtime) -> State:
-        """As `fit`, given the state of a fit on most of these events, which may save time."""
+    def refit(self, state: Any, before: Ratings, train: Ratings, runtime: Runtime) -> State:
+        """As `fit`, given the state of a fit on `before`, which has most of these events."""
         return self.fit(train, runtime)
 
     def refit_ranker(self, state: Any, train: Ratings, runtime: Runtime) -> State:

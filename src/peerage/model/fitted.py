@@ -136,7 +136,7 @@ class Fitted:
         method, runtime, ranker = self.method, self.runtime, None
         if self.predictor is None:
             return self.of(method, train, method.refit_ranker(self.state, train, runtime), runtime)
-        state = method.refit(self.state, train, runtime)
+        state = method.refit(self.state, self.train, train, runtime)
         if self.ranker is not None and self.ranker.is_made:
             own = method.refit_ranker(self.ranker().state, train, runtime)
             ranker = Lazy(partial(FittedRanker.of, method, train, own, runtime))

@@ -10,6 +10,7 @@ from peerage.methods.learned.examples import OutOfFold, sampled_pairs
 from peerage.methods.learned.features import PairFeatures
 from peerage.methods.learned.network import ResidualNetwork, residual_loss
 from peerage.methods.learned.predictor import network_outputs
+from peerage.methods.learned.settings import LearnedSettings
 from peerage.methods.learned.state import Calibration
 from peerage.training.network import TrainingConfig
 
@@ -22,22 +23,19 @@ def train_and_calibrate(
     network: ResidualNetwork,
     held: OutOfFold,
     scale: tuple[float, float],
-    power: int,
-    coverage: float,
-    epochs: int,
-    learning_rate: float,
+    settings: LearnedSettings,
     runtime: Runtime,
     key: str,
 ) -> Calibration:
-    """The loss is the error raised to `power`."""
     from peerage.training.loop import train_network
 
     examples, baseline = held.examples, held.baseline
+    power = 2 if settings.objective == "squared" else 1
     rows = torch.arange(len(baseline), device=baseline.device)
     train, validation = examples.take(rows[rows % EVERY > 1]), examples.take(rows[::EVERY])
     size = min(max(math.ceil(len(train.targets) / STEPS_PER_EPOCH), SMALLEST_BATCH), LARGEST_BATCH)
     loss = residual_loss(power, network.std)
-    config = TrainingConfig(epochs, size, learning_rate, WEIGHT_DECAY, loss=loss)
+    config = TrainingConfig(settings.epochs, size, settings.learning_rate, WEIGHT_DECAY, loss=loss)
     losses = train_network(network, train, validation, config, runtime, key)
     with torch.no_grad():
         values = network(*validation.inputs)[:, 0]
@@ -53,7 +51,7 @@ def train_and_calibrate(
     with torch.no_grad():
         values, sizes = network(*inputs).T
     predictions = torch.lerp(baseline[1::EVERY], values, weight).clamp(*scale)
-    ratio = conformal_quantile((predictions - ratings).abs() / sizes, coverage)
+    ratio = conformal_quantile((predictions - ratings).abs() / sizes, settings.coverage)
     with torch.no_grad():
         margin = ratio * network(*held.in_sample)[:, 1].mean().item()
     return {"network_weight": weight, "mean_margin": margin, "training": losses}

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from peerage.core.runtime import Runtime, progress
 from peerage.data.ratings import Ratings
 from peerage.methods.learned.content import regress_rows
 from peerage.methods.learned.effort import effort_for
 from peerage.methods.learned.features import PairFeatures
+from peerage.methods.learned.latent import Latent
+from peerage.methods.learned.sources import NeighborFeatures
 from peerage.training.network import Examples
 
 FOLDS = 10
-MOST_EXAMPLES, EXAMPLE_SHARE = 160_000, 0.2
+ENOUGH_EXAMPLES, MOST_EXAMPLES, EXAMPLE_SHARE = 80_000, 160_000, 0.2
 # Lists and most requests give no time, so only every third example has one.
 TIMED_EVERY = 3
 SAMPLED_PAIRS, PRIME = 2000, 2**31 - 1
@@ -31,9 +35,9 @@ class OutOfFold(NamedTuple):
 def inner_folds(count: int, least: int, seed: int) -> list[Tensor]:
     """Disjoint random tenths of `count` ratings: all ten of small data, and a part of large."""
     order = torch.randperm(count, generator=torch.Generator().manual_seed(seed + 1), device="cpu")
-    wanted = min(max(EXAMPLE_SHARE * count, least), MOST_EXAMPLES)
+    wanted = min(max(EXAMPLE_SHARE * count, least), ENOUGH_EXAMPLES)
     size = min(math.ceil(count / FOLDS), MOST_EXAMPLES)
-    return list(order.split(size)[: round(wanted / size)])
+    return list(order.split(size)[: max(1, round(wanted / size))])
 
 
 def out_of_fold(
@@ -41,8 +45,8 @@ def out_of_fold(
     features_of: Callable[[Ratings], PairFeatures],
     content: Tensor,
     runtime: Runtime,
-) -> OutOfFold:
-    """`content` (I, C) describes the items."""
+) -> tuple[OutOfFold, Latent]:
+    """Also the last fold's factors. `content` (I, C) describes the items."""
     parts, in_sample = [], list[Tensor]()
     for fold in progress(
         inner_folds(len(train), effort_for(train).least_examples, runtime.seed), "inner folds"
@@ -68,7 +72,7 @@ def out_of_fold(
             ]
         )
     targets, baseline, as_new, *inputs = map(torch.cat, zip(*parts, strict=True))
-    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new, in_sample)
+    return OutOfFold(Examples(tuple(inputs), targets), baseline, as_new, in_sample), features.latent
 
 
 def sampled_pairs(features: PairFeatures) -> tuple[Tensor, Tensor, Tensor]:
@@ -90,6 +94,14 @@ def _as_if_new(features: PairFeatures, content: Tensor, users: Tensor, items: Te
 def _inputs(features: PairFeatures, users: Tensor, items: Tensor, times: Tensor) -> list[Tensor]:
     inputs = list(features.summary(users, items))
     for source in features.sources:
-        entries, found = features.reduce_neighbors(source, users, items, times, lambda n: n[1:])
+        entries, found = features.reduce_neighbors(
+            source, users, items, times, partial(_padded, source.k)
+        )
         inputs += [found, source.signals(entries)]
     return inputs
+
+
+def _padded(k: int, found: NeighborFeatures) -> tuple[Tensor, Tensor]:
+    """The entries (C, k) and features (C, k, D), with empty slots added."""
+    missing = k - found.entries.size(1)
+    return pad(found.entries, (0, missing), value=-1), pad(found.features, (0, 0, 0, missing))

@@ -11,6 +11,7 @@ from peerage.core.runtime import Runtime
 from peerage.data.queries import Queries
 from peerage.methods.learned import covariance
 from peerage.methods.learned.latent import Latent
+from peerage.methods.learned.settings import LearnedSettings
 from peerage.methods.learned.sources import (
     NeighborFeatures,
     NeighborSource,
@@ -30,15 +31,13 @@ class PairFeatures:
 
     def __init__(
         self,
+        settings: LearnedSettings,
         known: Standardized,
         scale: tuple[float, float],
         latent: Latent,
         gaussian: Tensor | None,
         k: int,
-        pool: int | None,
         runtime: Runtime,
-        *,
-        timed: bool,
     ) -> None:
         self.known, self.latent, self.gaussian = known, latent, gaussian
         self._scale, self._runtime = scale, runtime
@@ -47,12 +46,12 @@ class PairFeatures:
         by_item = known.residuals.transposed()
         self._items = row_statistics(by_item, known.biases.item / known.std, self._variance)
         self.sources: list[NeighborSource] = []
-        if k:
+        if settings.neighbors:
             self.sources += [
-                SimilarUsers(users, k, pool, runtime),
-                SimilarItems(users, self._items, k, runtime),
+                SimilarUsers(users, k, settings.pool, runtime),
+                SimilarItems(users, self._items, k, settings.pool, runtime),
             ]
-        if timed and known.queries.times is not None:
+        if "time" in settings.use and known.queries.times is not None:
             self.sources.append(TemporalNeighbors(users, TEMPORAL_NEIGHBORS))
 
     def for_queries(self, queries: Queries, attributes: Tensor | None) -> Self:

@@ -5,6 +5,7 @@ function of its side features, so someone with few ratings leans on what they ch
 priors and the noise are estimated too, which leaves no regularisation to tune.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ from peerage.core.linalg import singular_vectors
 from peerage.core.runtime import progress
 from peerage.core.sparse import SparseRows
 from peerage.methods.learned.content import regress_rows
+from peerage.methods.learned.effort import has_full_rows
 from peerage.methods.learned.posterior import Moments, as_design, solve_rows
 
 SIDE_DIMENSIONS, SIDE_RIDGE, ACTIVITY_WEIGHT = 64, 3.0, 0.3
@@ -22,15 +24,21 @@ ITEM_DAMPING, START_DAMPING = 0.25, 20
 START_NOISE, START_VARIANCE, START_STD = 0.65, 0.1, 0.3
 LEAST_NOISE, LEAST_FROM_RATINGS = 0.01, 0.3
 RATINGS_PER_FACTOR = 2.5
+RELAXATION = 1.5
+# Larger data starts from the fit of a sample of its users, who have about this many ratings.
+SAMPLED_RATINGS = 1_000_000
 
 
 class Posterior(NamedTuple):
-    """All users, or all items. K = 1 + F, and T is the number of side features."""
+    """The rows of all users, or of all items. K = 1 + F."""
 
     means: Tensor  # (R, K)
     covariances: Tensor  # (R, K, K)
-    side_weights: Tensor  # (T, K)
-    prior_precision: Tensor  # (K, K)
+
+
+class Prior(NamedTuple):
+    means: Tensor  # (R, K)
+    precision: Tensor  # (K, K)
 
 
 class Latent(NamedTuple):
@@ -64,11 +72,15 @@ class Latent(NamedTuple):
         means, covariances = self.solve_users(new, attributes)
         return self._replace(users=means, user_variances=covariances.diagonal(dim1=1, dim2=2))
 
+    def user_priors(self, new: SparseRows) -> Tensor:
+        """What users' rows should be, going by which items they rated. Q x I -> (Q, K)."""
+        return _side_features(new.pattern().times(self.side_basis), new) @ self.side_weights
+
     def solve_users(
         self, new: SparseRows, attributes: Tensor | None, items: Moments | None = None
     ) -> tuple[Tensor, Tensor]:
         """Their posterior means (Q, K) and covariances (Q, K, K). `items` saves time if at hand."""
-        priors = _side_features(new.pattern().times(self.side_basis), new) @ self.side_weights
+        priors = self.user_priors(new)
         if attributes is not None and self.attribute_weights is not None:
             priors += attributes @ self.attribute_weights[1]
         if items is None:
@@ -95,63 +107,120 @@ def fit_latent(
     factors: int,
     sweeps: int,
     attributes: Tensor | None = None,
+    start: Latent | None = None,
 ) -> Latent:
     """From standardised ratings, `bias`'s residuals (N,) and item offsets, and content (I, C).
 
-    `attributes` (U, A) describes the users.
+    `attributes` (U, A) describes the users. `start` is a fit of the same items, by any users.
+    Where rows have many ratings, the sweeps are over-relaxed, and a start saves most of them.
+    Where they have few, either would only switch factors off sooner.
     """
-    size, by_item = factors + 1, by_user.transposed()
-    per_user, per_item = (
-        by_user.counts.clamp_min(1) ** -0.5,
-        by_item.counts.clamp_min(1) ** -ITEM_DAMPING,
+    dense, size = has_full_rows(by_user.counts, by_user.column_counts), 1 + factors
+    if not dense or (start is not None and start.items.size(1) != size):
+        start = None
+    if start is not None:
+        sweeps = math.ceil(sweeps / 3)
+    elif dense and (step := len(residuals) // SAMPLED_RATINGS) > 1:
+        some = torch.arange(0, by_user.n_rows, step, device=residuals.device)
+        sample = by_user.take(some), by_user.with_values(residuals).take(some).values
+        start = fit_latent(*sample, item_offsets, content, factors, sweeps)
+        sweeps = math.ceil(sweeps / 2)
+    by_item = by_user.transposed()
+    basis, of_users, of_items = _side_information(by_user, by_item)
+    of_items = torch.cat([of_items, content], dim=1)
+    if start is None:
+        item = _first_items(by_user.with_values(residuals), item_offsets, factors)
+        precision = torch.eye(size, device=basis.device) / START_VARIANCE
+        priors = [Prior(basis.new_zeros(len(of), size), precision) for of in (of_users, of_items)]
+        noise = basis.new_tensor(START_NOISE)
+    else:
+        item, noise = Posterior(start.items, start.item_covariances), start.noise
+        item_means = of_items @ (_ridge_regression(of_items, by_item.counts) @ item.means)
+        priors = [
+            Prior(start.user_priors(by_user), start.prior_precision),
+            Prior(item_means, _precision(item, item_means, by_item.counts)),
+        ]
+    users = _Side(by_user, of_users, priors[0], dense)
+    items = _Side(by_item, of_items, priors[1], dense)
+    items.rows = item
+    for number in progress(range(sweeps), "fitting factors"):
+        relaxation = RELAXATION if dense and 0 < number < sweeps - 1 else 1
+        users.update(items.rows, noise, relaxation)
+        noise = items.update(users.rows, noise, relaxation)
+    variances = users.rows.covariances.diagonal(dim1=1, dim2=2).contiguous()
+    latent = Latent(
+        users.rows.means, variances, *items.rows, basis, users.weights, users.prior.precision, noise
     )
-    pattern = (
-        by_user.pattern().scaled(per_user, per_item),
-        by_item.pattern().scaled(per_item, per_user),
-    )
-    directions = singular_vectors(*pattern, SIDE_DIMENSIONS)
-    basis, placed = directions * per_item[:, None], pattern[0].times(directions)
-    side_features = (
-        _side_features(placed, by_user),
-        torch.cat(
-            [_side_features(pattern[1].times(normalize(placed, dim=0)), by_item), content], dim=1
-        ),
-    )
-
-    scales = ((matrix.counts + START_DAMPING) ** -0.5 for matrix in (by_user, by_item))
-    rest = by_user.with_values(residuals).scaled(*scales)
-    start = singular_vectors(rest, rest.transposed(), factors) * START_STD * by_item.n_rows**0.5
-    precision = torch.eye(size, device=start.device) / START_VARIANCE
-    means = torch.cat([item_offsets[:, None], start], dim=1)
-    user, item = (
-        Posterior(
-            means,
-            means.new_zeros(len(means), size, size),
-            means.new_zeros(t.size(1), size),
-            precision,
-        )
-        for t in side_features
-    )
-    noise = means.new_tensor(START_NOISE)
-    for _ in progress(range(sweeps), "fitting factors"):
-        user, _ = _update(by_user, side_features[0], user, item, noise)
-        item, noise = _update(by_item, side_features[1], item, user, noise)
-    variances = user.covariances.diagonal(dim1=1, dim2=2).contiguous()
-    latent = Latent(user.means, variances, *item[:2], basis, *user[2:], noise)
     if attributes is None:
         return latent
-    return _with_attributes(latent, user, side_features[0], attributes, by_user.counts)
+    return _with_attributes(latent, users.rows, users.prior, attributes, by_user.counts)
+
+
+class _Side:
+    """All users or all items, while they are fitted."""
+
+    weights: Tensor  # (T, K), from the T side features to the prior's means
+
+    def __init__(
+        self, matrix: SparseRows, side_features: Tensor, prior: Prior, extrapolated: bool
+    ) -> None:
+        self.prior, self._matrix, self._side_features = prior, matrix, side_features
+        self.rows, self._extrapolated = _certain(prior.means), extrapolated
+        self._regression = _ridge_regression(side_features, matrix.counts)
+
+    def update(self, other: Posterior, noise: Tensor, relaxation: float) -> Tensor:
+        """The rows, then their prior, given the other side. Returns the noise that is left."""
+        matrix, old = self._matrix, self.prior
+        before = self.rows.means
+        del self.rows  # The old covariances make room for the new.
+        means, covariances, error = solve_rows(matrix, Moments.of(*other), *old, noise)
+        self.weights = self._regression @ means
+        moved = self._side_features @ self.weights
+        means += (covariances @ ((moved - old.means) @ old.precision)[..., None]).squeeze(-1)
+        precision = _precision(Posterior(means, covariances), moved, matrix.counts)
+        if self._extrapolated:
+            # Twice EM's slow step, along a path that stays positive definite.
+            precision = precision @ torch.linalg.solve_ex(old.precision, precision)[0]
+            precision = (precision + precision.T) / 2
+        means = means if relaxation == 1 else before.lerp(means, relaxation)
+        self.rows, self.prior = Posterior(means, covariances), Prior(moved, precision)
+        return (error / len(matrix.values)).clamp_min(LEAST_NOISE)
+
+
+def _side_information(by_user: SparseRows, by_item: SparseRows) -> tuple[Tensor, Tensor, Tensor]:
+    """From who rated what: the basis (I, D), and the users' and items' side features (R, T)."""
+    per_user = by_user.counts.clamp_min(1) ** -0.5
+    per_item = by_item.counts.clamp_min(1) ** -ITEM_DAMPING
+    users = by_user.pattern().scaled(per_user, per_item)
+    items = by_item.pattern().scaled(per_item, per_user)
+    directions = singular_vectors(users, items, SIDE_DIMENSIONS)
+    placed = users.times(directions)
+    return (
+        directions * per_item[:, None],
+        _side_features(placed, by_user),
+        _side_features(items.times(normalize(placed, dim=0)), by_item),
+    )
+
+
+def _first_items(residuals: SparseRows, offsets: Tensor, factors: int) -> Posterior:
+    """The factors start as the residuals' leading singular vectors."""
+    counts = residuals.counts, residuals.column_counts
+    rest = residuals.scaled(*((each + START_DAMPING) ** -0.5 for each in counts))
+    vectors = singular_vectors(rest, rest.transposed(), factors) * START_STD * len(offsets) ** 0.5
+    return _certain(torch.cat([offsets[:, None], vectors], dim=1))
+
+
+def _certain(means: Tensor) -> Posterior:
+    return Posterior(means, means.new_zeros(()).expand(*means.shape, means.size(1)))
 
 
 def _with_attributes(
-    latent: Latent, user: Posterior, side_features: Tensor, attributes: Tensor, counts: Tensor
+    latent: Latent, user: Posterior, prior: Prior, attributes: Tensor, counts: Tensor
 ) -> Latent:
     """They come last, by regressions that leave each user out, so that noise does no harm."""
-    from_prior = user.covariances @ user.prior_precision  # How far each row follows its prior.
+    from_prior = user.covariances @ prior.precision  # How far each row follows its prior.
     from_ratings = 1 - from_prior.diagonal(dim1=1, dim2=2)[counts > 0].mean(dim=0)
-    gaps = (user.means - side_features @ user.side_weights) / from_ratings.clamp_min(
-        LEAST_FROM_RATINGS
-    )
+    gaps = (user.means - prior.means) / from_ratings.clamp_min(LEAST_FROM_RATINGS)
     rows, shifts = (regress_rows(attributes, each, counts) for each in (user.means, gaps))
     moved = (from_prior @ (shifts.left_out - shifts.intercept)[..., None]).squeeze(-1)
     return latent._replace(
@@ -165,23 +234,16 @@ def _side_features(placed: Tensor, matrix: SparseRows) -> Tensor:
     return torch.cat([normalize(placed), activity, torch.ones_like(activity)], dim=1)
 
 
-def _update(
-    matrix: SparseRows, side_features: Tensor, own: Posterior, other: Posterior, noise: Tensor
-) -> tuple[Posterior, Tensor]:
-    """One side's rows, then its prior, given the other side. Also the noise that is left."""
-    priors, precision = side_features @ own.side_weights, own.prior_precision
-    means, covariances, error = solve_rows(matrix, Moments.of(*other[:2]), priors, precision, noise)
-    active = (matrix.counts > 0).float()
-    used, ridge = (
-        side_features * active[:, None],
-        torch.eye(side_features.size(1), device=side_features.device),
-    )
-    weights = torch.linalg.solve_ex(used.T @ used + SIDE_RIDGE * ridge, used.T @ means)[0]
-    moved = side_features @ weights
-    means = means + (covariances @ ((moved - priors) @ precision)[..., None]).squeeze(-1)
-    gaps = (means - moved) * active[:, None]
-    prior_covariance = (
-        gaps.T @ gaps + (active @ covariances.flatten(1)).view_as(precision)
-    ) / active.sum()
-    noise = (error / len(matrix.values)).clamp_min(LEAST_NOISE)
-    return Posterior(means, covariances, weights, torch.linalg.inv_ex(prior_covariance)[0]), noise
+def _ridge_regression(side_features: Tensor, counts: Tensor) -> Tensor:
+    """The map from targets to weights, among the rows that have ratings. (R, T), (R,) -> (T, R)."""
+    used = side_features * (counts > 0)[:, None]
+    ridge = SIDE_RIDGE * torch.eye(used.size(1), device=used.device)
+    return torch.linalg.inv_ex((used.T @ used + ridge).double())[0].float() @ used.T
+
+
+def _precision(rows: Posterior, prior_means: Tensor, counts: Tensor) -> Tensor:
+    """The inverse of the expected scatter of the rows that have ratings. -> (K, K)."""
+    active = (counts > 0).float()
+    gaps = (rows.means - prior_means) * active[:, None]
+    scatter = gaps.T @ gaps + (active @ rows.covariances.flatten(1)).view(gaps.size(1), -1)
+    return torch.linalg.inv_ex(scatter / active.sum())[0]

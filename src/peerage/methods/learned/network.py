@@ -1,11 +1,12 @@
 """The network that weighs each neighbour, and corrects the factors' rating from their votes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from peerage.methods.learned.features import SUMMARY_FEATURES
+from peerage.methods.learned.features import SUMMARY_FEATURES, PairFeatures
 from peerage.training.network import Network
 
 ATTENTION_WIDTH, HEAD_WIDTH = 16, 48
@@ -58,6 +59,10 @@ class ResidualNetwork(Network):
         for parameter in last.parameters():
             nn.init.zeros_(parameter)
         self.perceptron = nn.Sequential(nn.Linear(width, HEAD_WIDTH), nn.SiLU(), last)
+
+    @classmethod
+    def of(cls, features: PairFeatures) -> Self:
+        return cls([source.n_features for source in features.sources], features.known.std.item())
 
     def forward(self, start: Tensor, summary: Tensor, *neighbors: Tensor) -> Tensor:
         """Each source of neighbours gives its features, and then its signals."""

@@ -11,7 +11,7 @@ from peerage.core.parallel import side_by_side
 from peerage.core.runtime import spans
 from peerage.core.sparse import SparseRows
 
-SOLVED_AT_ONCE, SOLVED_ON_A_CARD = 512, 16_384
+CELLS_AT_ONCE, CELLS_ON_A_CARD = 2**18, 2**25
 
 
 def as_design(rows: Tensor) -> Tensor:
@@ -37,8 +37,14 @@ class Moments(NamedTuple):
         unpack[first, second] = unpack[second, first] = torch.arange(
             len(first), device=first.device
         )
-        packed = covariances.flatten(1).index_select(1, first * size + second) * (first > 0)
-        packed.addcmul_(design[:, first], design[:, second])
+        cells, packed = first * size + second, means.new_empty(len(means), len(first))
+
+        def pack(rows: slice) -> None:
+            moments = torch.baddbmm(covariances[rows], design[rows, :, None], design[rows, None])
+            moments[:, 0] = design[rows]  # The 1 has no variance.
+            torch.gather(moments.flatten(1), 1, cells.expand(len(moments), -1), out=packed[rows])
+
+        side_by_side(pack, _blocks(means), means.is_cpu)
         return cls(
             means[:, 0].contiguous(),
             design,
@@ -55,25 +61,31 @@ def solve_rows(
 
     The priors' precision is (K, K), or (R, K, K).
     """
-    size, pattern = priors.size(1), matrix.pattern()
+    size, everyone = priors.size(1), slice(0, len(priors))
     targets = matrix.values - others.offsets.gather(0, matrix.columns)
-    offset_covariances = pattern.times(others.with_offset)  # (R, K)
+    offset_covariances = matrix.pattern_times(others.with_offset, everyone)  # (R, K)
     right_hand_side = matrix.with_values(targets).times(others.design) - pad(
         offset_covariances[:, 1:], (1, 0)
     )
     error = targets.square().sum() + offset_covariances[:, 0].sum()
 
     means, covariances = torch.empty_like(priors), priors.new_empty(len(priors), size, size)
-    packed, precisions = pattern.times(others.packed), precision.expand(len(priors), -1, -1)
-    pulls = right_hand_side / noise + (priors[:, None] @ precision).squeeze(1)
+    precisions = precision.expand(len(priors), -1, -1)
+    weighted = right_hand_side / noise + (priors[:, None] @ precision).squeeze(1)
 
     def solve(rows: slice) -> Tensor:
-        gram = packed[rows].index_select(1, others.unpack).view(-1, size, size)
-        covariances[rows] = covariance = positive_inverse(gram / noise + precisions[rows])
-        mean = covariance @ pulls[rows, :, None]
+        packed = matrix.pattern_times(others.packed, rows)
+        gram = packed.gather(1, others.unpack.expand(len(packed), -1)).view(-1, size, size)
+        covariances[rows] = covariance = positive_inverse(precisions[rows].addcdiv(gram, noise))
+        mean = covariance @ weighted[rows, :, None]
         means[rows] = mean.squeeze(-1)
-        return (gram * torch.baddbmm(covariance, mean, mean.mT)).sum()
+        return covariance.baddbmm_(mean, mean.mT).mul_(gram).sum()
 
-    at_once = SOLVED_AT_ONCE if priors.is_cpu else SOLVED_ON_A_CARD
-    error += sum(side_by_side(solve, spans(len(priors), at_once), priors.is_cpu))
+    error += sum(side_by_side(solve, _blocks(priors), priors.is_cpu))
     return means, covariances, error - 2 * (means * right_hand_side).sum()
+
+
+def _blocks(rows: Tensor) -> list[slice]:
+    """Runs of the rows (R, K), whose K x K matrices stay in a CPU's cache, or keep a GPU busy."""
+    cells = CELLS_AT_ONCE if rows.is_cpu else CELLS_ON_A_CARD
+    return spans(len(rows), max(1, cells // rows.size(1) ** 2))

@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from peerage.core.runtime import Runtime, spans
 from peerage.core.sparse import SparseRows
 from peerage.data.queries import Queries
+from peerage.methods.learned.effort import has_full_rows
 from peerage.neighbors.comparison import Comparison
 from peerage.neighbors.neighborhood import QueryBlock, query_blocks
 from peerage.neighbors.search import NeighborSearch
@@ -23,6 +23,7 @@ RESIDUAL_STEPS = 20
 PAIRS_AT_ONCE, LEAST_LOAD = 8192, 50
 # Comparing everyone measures each pair once, so it costs no more up to about this many pools.
 WHOLE_POOLS = 2.7
+ITEM_POOLS = 5
 
 
 class UserSide(NamedTuple):
@@ -45,7 +46,7 @@ class UserSide(NamedTuple):
 
 
 class NeighborFeatures(NamedTuple):
-    """K slots for each of C pairs. An empty slot has the entry -1."""
+    """K slots for each of C pairs, up to the source's `k`. An empty slot has the entry -1."""
 
     pairs: Tensor  # (C,) positions among the pairs that were asked for
     entries: Tensor  # (C, K) positions among the source's `ratings`
@@ -55,6 +56,7 @@ class NeighborFeatures(NamedTuple):
 class NeighborSource:
     label: ClassVar[str]  # For explanations.
     n_features: ClassVar[int]
+    k: int
     ratings: UserSide  # The neighbours are among these.
 
     def for_users(self, users: UserSide) -> Self:
@@ -94,14 +96,12 @@ class _SimilarRows(NeighborSource):
         rows = ScaledRows(residuals, 1, centered=False)
         self._comparison = Comparison(rows, _affinity, outputs=2)
         self._own = self._others = _Rows(rows.sizes, statistics)
-        self._by_statistic, self._k, self._runtime = statistics.T[:3].contiguous(), k, runtime
+        self._by_statistic, self.k, self._runtime = statistics.T[:3].contiguous(), k, runtime
 
     def _neighbors(self, rows: Tensor, columns: Tensor) -> Iterator[NeighborFeatures]:
         for block in self._blocks(rows, columns):
             shared = block.measures[1]
             for _, chosen, affinities, entries in block.chosen:
-                missing = (0, self._k - entries.size(1))
-                affinities, entries = pad(affinities, missing), pad(entries, missing)
                 pairs, others = block.pairs[chosen], self._row_of_entry.take(entries)
                 n = shared.take(others + block.places[chosen, None] * shared.size(1))
                 features = self._features(rows[pairs], others, affinities, n)
@@ -129,14 +129,15 @@ class _SimilarRows(NeighborSource):
         return torch.stack([*columns, activity, 2 * gap, 3 * std - 2.5, 2 * relative - 1], dim=2)
 
 
-def heavy_raters(counts: Tensor, ratings: int | None) -> Tensor:
-    """The sorted users with most ratings, who have about so many in all. None takes everyone.
+def heavy_raters(counts: Tensor, ratings: int | None, slack: float = 1) -> Tensor:
+    """The sorted users with most ratings, who have about so many in all.
 
+    Everyone is taken for None, or if they have up to `slack` times as many.
     Each counts as having at least `LEAST_LOAD`, since comparing with a user has a cost of its own.
     """
     order = counts.argsort(descending=True, stable=True)
     loads = counts[order].clamp_min(LEAST_LOAD)
-    if ratings is None or loads.sum() <= WHOLE_POOLS * ratings:
+    if ratings is None or loads.sum() <= slack * ratings:
         return order.sort().values
     return order[loads.cumsum(0) - loads < ratings].sort().values
 
@@ -147,7 +148,10 @@ class SimilarUsers(_SimilarRows):
     label = "neighbor"
 
     def __init__(self, users: UserSide, k: int, pool: int | None, runtime: Runtime) -> None:
-        members, everyone = heavy_raters(users.residuals.counts, pool), users.queries.users
+        members, everyone = (
+            heavy_raters(users.residuals.counts, pool, WHOLE_POOLS),
+            users.queries.users,
+        )
         super().__init__(users.rounded().take(members), users.statistics[members], k, runtime)
         self._search = NeighborSearch(users.entries().take(members).transposed(), k, runtime)
         # One place more, which the user -1 finds.
@@ -174,10 +178,20 @@ class SimilarUsers(_SimilarRows):
 
 
 class SimilarItems(_SimilarRows):
+    """Items are compared on the ratings of a larger pool, so the work for an item has a bound.
+
+    Heavy raters have most of the co-ratings. Sparse data has few, and all of them are used.
+    """
+
     label = "similar item"
 
-    def __init__(self, users: UserSide, statistics: Tensor, k: int, runtime: Runtime) -> None:
-        super().__init__(users.rounded().transposed(), statistics, k, runtime)
+    def __init__(
+        self, users: UserSide, statistics: Tensor, k: int, pool: int | None, runtime: Runtime
+    ) -> None:
+        ratings = users.rounded()
+        if pool is not None and has_full_rows(ratings.counts, ratings.column_counts):
+            ratings = ratings.take(heavy_raters(ratings.counts, ITEM_POOLS * pool))
+        super().__init__(ratings.transposed(), statistics, k, runtime)
         self._search_among(users)
 
     def for_users(self, users: UserSide) -> Self:
@@ -186,7 +200,7 @@ class SimilarItems(_SimilarRows):
         return other
 
     def _search_among(self, users: UserSide) -> None:
-        self._search = NeighborSearch(users.entries(), self._k, self._runtime)
+        self._search = NeighborSearch(users.entries(), self.k, self._runtime)
         self.ratings, self._row_of_entry = users, users.residuals.columns
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
@@ -201,13 +215,13 @@ class TemporalNeighbors(NeighborSource):
     def __init__(self, users: UserSide, k: int) -> None:
         owners, times = users.residuals.rows, users.queries.times
         assert times is not None
-        self.ratings, self._k = users, k
+        self.ratings, self.k = users, k
         self._first, self._span = times.min(), times.max() - times.min()
         self._keys, self._order = self._key(owners, times).sort(stable=True)
         self._users, self._times = owners[self._order], times[self._order]
 
     def for_users(self, users: UserSide) -> Self:
-        return type(self)(users, self._k)
+        return type(self)(users, self.k)
 
     def _key(self, users: Tensor, times: Tensor) -> Tensor:
         """Sorts by user, and then by time."""
@@ -215,7 +229,8 @@ class TemporalNeighbors(NeighborSource):
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
         """A time of NaN is unknown, and has no neighbours."""
-        steps = torch.arange(self._k, device=users.device) - self._k // 2
+        k = 1 if times.isnan().all() else self.k
+        steps = torch.arange(k, device=users.device) - k // 2
         for span in spans(len(users), PAIRS_AT_ONCE):
             own, now = users[span, None], times[span, None]
             places = torch.searchsorted(self._keys, self._key(own, now)) + steps

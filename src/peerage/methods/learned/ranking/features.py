@@ -69,7 +69,8 @@ class Features:
     def __call__(self, queries: Queries, history: WeightedHistories, items: Tensor) -> Inputs:
         """For the candidates `items` (B, C)."""
         slots, pairs = Slots(items, self._train.n_items), history.pairs
-        signals = {" ".join(term): sums for term, sums in self.sums(history, slots).items()}
+        terms, likeness = self.sums(history, slots)
+        signals = {" ".join(term): sums for term, sums in terms.items()}
         others = list(embedding(items, self._statistics).unbind(2))
         users = [pairs.counts.float().log1p(), history.kept.events.counts.float().log1p()]
         users += pairs.with_values(history.shares("all")).times(self._statistics)[:, :3].unbind(1)
@@ -104,7 +105,8 @@ class Features:
             )
         if self._rating is not None:
             rows = self._rating.users(queries.history)
-            share = self._disliked_share(history, slots)
+            against = self.sums.likeness(history.disliked, slots)
+            share = against / (against + likeness + LEAST_LIKENESS)
             others += [self._rating.predictions(rows, items)]
             users += [
                 rows[:, 0],
@@ -136,14 +138,6 @@ class Features:
         usual = kept.events.with_values(trend.periods(kept.times).float()).means.round().long()
         last = trend.popularity[items, trend.periods(latest)[:, None]]
         return [*last.unbind(2), trend.popularity[items, usual[:, None], 0]]
-
-    def _disliked_share(self, history: WeightedHistories, slots: Slots) -> Tensor:
-        against = self.sums.likeness(history.disliked, slots)
-        if len(history.disliked.rows) == 0:
-            return against
-        return against / (
-            against + self.sums.likeness(history.kept.pattern, slots) + LEAST_LIKENESS
-        )
 
 
 def _products(tastes: list[Tensor], vectors: Tensor, items: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ class LearnedRanker:
         if (count := len(history.pairs.rows)) == 0:
             return own.pattern().values * 0
         inputs = features(queries, history, items)
-        sums = features.sums(history, Slots(items, len(self._matches)), by_item=True)
+        sums, _ = features.sums(history, Slots(items, len(self._matches)), by_item=True)
         signals, terms = len(inputs.names), torch.stack(list(sums.values()), dim=1)  # (P, T, 1)
         without = inputs.candidates.repeat(count, 1, 1)
         without[:, signals : signals + len(sums)] -= terms

@@ -16,7 +16,7 @@ from peerage.methods.learned.online import changed_histories, with_more_items, w
 from peerage.methods.learned.posterior import Moments
 from peerage.methods.learned.standardized import Standardized
 
-FACTORS, SWEEPS = 32, 10
+FACTORS, SWEEPS = 16, 5
 
 
 class RatingState(TypedDict):

@@ -47,8 +47,11 @@ class HistorySums:
 
     def __call__(
         self, history: WeightedHistories, slots: Slots, *, by_item: bool = False
-    ) -> dict[Term, Tensor]:
-        """(B, C) for each term or, with `by_item`, (P, C): what each pair adds to it."""
+    ) -> tuple[dict[Term, Tensor], Tensor]:
+        """Each term, and the history's `likeness` if there are dislikes to weigh against it.
+
+        Each is (B, C) or, with `by_item`, (P, C): what each pair adds to it.
+        """
         pairs, sums = history.pairs, {}
         entries = torch.arange(len(pairs.rows), device=pairs.rows.device)
         bags = replace(pairs, columns=entries, n_columns=len(entries))
@@ -70,7 +73,10 @@ class HistorySums:
                         ),
                     )
 
+        likeness = pairs.values.new_zeros(items.shape)
         for table, spread, highest in self._spreads(pairs, slots):
+            if table in LIKENESS_TABLES and len(history.disliked.rows):
+                likeness += _relative_sums(bags, spread, highest).gather(1, filled)
             for term, weighted in terms_of(table, highest):
                 sums[term] = weighted.times(spread).gather(1, filled)
         if self._ease:
@@ -82,7 +88,7 @@ class HistorySums:
             spread = take_cells(matrix, cells)
             for term, weighted in terms_of(table, self._highest[table][pairs.columns]):
                 sums[term] = weighted.with_values(weighted.values * sources).times(spread) * targets
-        return sums
+        return sums, likeness
 
     def typical_highest(self, pairs: SparseRows) -> Tensor:
         """How close the best neighbours of each history's items are, which the sums hide. (B,)."""
@@ -107,9 +113,7 @@ class HistorySums:
         bags = replace(pairs, columns=torch.arange(len(pairs.rows), device=pairs.rows.device))
         total = pairs.values.new_zeros(slots.items.shape)
         for name in self._tables.keys() & LIKENESS_TABLES if len(pairs.rows) else ():
-            spread, highest = self._spread(name, pairs, slots)
-            weights = 1 / highest.clamp_min(TINY)
-            total += bags.with_values(weights).times(spread).gather(1, slots.filled)
+            total += _relative_sums(bags, *self._spread(name, pairs, slots)).gather(1, slots.filled)
         return total
 
     def _spreads(self, pairs: SparseRows, slots: Slots) -> Iterator[tuple[str, Tensor, Tensor]]:
@@ -124,3 +128,8 @@ class HistorySums:
     def _spread(self, name: str, pairs: SparseRows, slots: Slots) -> tuple[Tensor, Tensor]:
         items, values = (part.index_select(0, pairs.columns) for part in self._tables[name])
         return slots.spread(pairs.rows, items, values), values[:, 0]
+
+
+def _relative_sums(bags: SparseRows, spread: Tensor, highest: Tensor) -> Tensor:
+    """Each pair's entries count as shares of its highest. B x P, (P, W), (P,) -> (B, W)."""
+    return bags.with_values(1 / highest.clamp_min(TINY)).times(spread)

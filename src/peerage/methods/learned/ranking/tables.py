@@ -27,10 +27,12 @@ from peerage.methods.metadata import described_alike, descriptions
 
 NEIGHBORS, LONGEST = 100, 300
 EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 1, 64
+EIGENVECTORS_PER_ITEM, FEWEST_EIGENVECTORS = 12, 32
 WALK_SOURCE_DAMPING, WALK_TARGET_DAMPING = 0.8, 0.2
 # The power of 1 / length that a user counts with; and the ridge, as a share of the square root of
 # the number of pairs plus a share of the item's count (Steck, 2020).
 PLAIN_EASE, DAMPED_EASE, LIKED_EASE = (0, 0.3, 0), (0.5, 0.4, 0.7), (0, 1, 0)
+LEAST_HEAD, HEAD_SHARE = 2048, 0.95
 # What each table counts in the one that finds candidates.
 CANDIDATE_SHARES = {"walk": 1.5, "cooccurrence": 0.5, "after": 1, "before": 0.5, "metadata": 0.3}
 
@@ -49,7 +51,10 @@ class TablesState(TypedDict):
 
 
 def head_size(train: Ratings, runtime: Runtime) -> int:
-    return max(1, min(ease_size(train), affordable_items(runtime) // 2))
+    """EASE's cost is cubic in its items, so a large head stops where it has nearly all pairs."""
+    totals = train.activity[1].sort(descending=True).values.cumsum(0)
+    enough = max(LEAST_HEAD, int((totals < HEAD_SHARE * totals[-1]).sum()))
+    return max(1, min(ease_size(train), enough, affordable_items(runtime) // 2))
 
 
 def fit_tables(
@@ -69,7 +74,7 @@ def fit_tables(
     pairs, pattern = train.histories.pairs, train.histories.pattern
     if "spectrum" in signals:
         graph = normalized_graph(pattern)
-        found = leading_eigenvectors(graph, graph.transposed(), EIGENVECTORS, PASSES)
+        found = leading_eigenvectors(graph, graph.transposed(), _spectrum_size(pattern), PASSES)
         state["eigenvalues"], state["eigenvectors"] = found
     if described is not None:
         size = min(METADATA_DIMENSIONS, described.n_columns)
@@ -131,6 +136,12 @@ def _neighbors(
         table.columns.fill_(-1)[known] = alike.columns.int()
         table.values[known] = alike.values.square()
     return tables
+
+
+def _spectrum_size(pattern: SparseRows) -> int:
+    """Short histories cannot be placed in many dimensions, and each one slows every list."""
+    length = len(pattern.rows) / max(int(pattern.counts.count_nonzero()), 1)
+    return min(max(round(EIGENVECTORS_PER_ITEM * length), FEWEST_EIGENVECTORS), EIGENVECTORS)
 
 
 def _sample(pattern: SparseRows, seed: int) -> SparseRows:

@@ -38,8 +38,8 @@ HELD_OUT, HELD_OUT_BY_TIME = 0.1, 0.05
 # each hit of the average example.
 FIRST_KEPT, LEAST_KEPT, KEPT_PER_HIT = 24, 64, 25
 WANTED_EXAMPLES, MOST_EXAMPLES, FEWEST_EXAMPLES = 13_000, 18_000, 100
-# Small data is cut several times, within this many events in all.
-EVENTS_IN_ALL_CUTS = 3_000_000
+# Small data is cut several times, within this many events in all, or until it has so many hits.
+EVENTS_IN_ALL_CUTS, WANTED_HITS = 3_000_000, 50_000
 # Cuts by time stop before less than this share of the events is left.
 LEAST_LEFT = 0.55
 BYTES_PER_EXAMPLE = 2 * 120 * CANDIDATES
@@ -130,11 +130,12 @@ def _held_out(
     cuts = min(most_cuts, max(1, EVENTS_IN_ALL_CUTS // train.n_events))
     share = HELD_OUT_BY_TIME if by_time else HELD_OUT
     room = min(MOST_EXAMPLES, int(runtime.budget / 2 / BYTES_PER_EXAMPLE))
-    found, kept = 0, None
+    found, hits, kept = 0, 0, None
     for number in progress(range(cuts), "holding events out"):
         inner, held = validation_parts(rest, share, runtime.seed + 20 + number, known_items=True)
         if (
             found >= min(WANTED_EXAMPLES, room)
+            or hits >= WANTED_HITS
             or inner.n_events <= (LEAST_LEFT * train.n_events if found else 0)
             or inner.is_implicit != train.is_implicit
         ):
@@ -143,6 +144,7 @@ def _held_out(
         if part := _examples(inner, held, signals, tables_of, room - found, kept, runtime):
             kept = part.examples.targets.size(1)
             found += len(part.users)
+            hits += int(part.examples.targets.count_nonzero())
             yield part
         rest = inner if by_time else train
 
