@@ -17,6 +17,7 @@ from peerage.core.runtime import evenly_spaced
 from peerage.data.splits import Holdout
 from peerage.estimators import estimator_class
 from peerage.methods import METHODS
+from peerage.model.fitted import predicts
 
 STEPS = ("fit", "predict", "recommend", "one list", "explain", "similar", "save", "load")
 LISTED_USERS = 1000
@@ -30,11 +31,15 @@ def time_steps(dataset: str, method: str, options: argparse.Namespace, folder: P
         )
     pairs, model = test.to_frame(), estimator_class(method)(device=options.device)
     users = train.user_ids[
-        evenly_spaced(train.counts[0].nonzero().squeeze(1), LISTED_USERS).tolist()
+        evenly_spaced(train.activity[0].nonzero().squeeze(1), LISTED_USERS).tolist()
     ]
-    item = train.item_ids[int(train.items[0])]
+    item = train.item_ids[int(train.activity[1].argmax())]
     if hasattr(model.method, "epochs"):
         import_module("peerage.training.loop")
+    if options.device != "cpu":
+        # A process loads each of a GPU's kernels when it first runs it.
+        estimator_class(method)(device=options.device).fit(shapes.load("demo")).recommend()
+        torch.cuda.synchronize()
     answers = []
     jobs = {
         "fit": lambda: model.fit(train),
@@ -53,7 +58,7 @@ def time_steps(dataset: str, method: str, options: argparse.Namespace, folder: P
             torch.cuda.synchronize()
 
     steps = [
-        s for s in STEPS if s in options.steps and (s != "predict" or model.method.predicts_ratings)
+        s for s in STEPS if s in options.steps and (s != "predict" or predicts(model.method, train))
     ]
     figures = {step: seconds(finished, step) for step in steps}
     if answers:

@@ -64,7 +64,7 @@ def flipped(profiles):
     return by_item
 
 
-def random_bert(folder, seed):
+def random_bert(folder, seed, **settings):
     """Save a tiny, untrained BERT classifier that spells out the words that it lacks."""
     from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
 
@@ -74,7 +74,8 @@ def random_bert(folder, seed):
     tokens = [*words.split(), *string.punctuation, *letters, *(f"##{c}" for c in letters)]
     BertTokenizer(vocab={token: n for n, token in enumerate(tokens)}).save_pretrained(folder)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = BertConfig(vocab_size=len(tokens), num_hidden_layers=1, initializer_range=0.3, **sizes)
+    usual = {"num_hidden_layers": 1, "initializer_range": 0.3, **sizes}
+    config = BertConfig(vocab_size=len(tokens), **usual | settings)
     torch.manual_seed(seed)
     BertForSequenceClassification(config).save_pretrained(folder)
     return str(folder)

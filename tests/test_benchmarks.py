@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 import peerage
-from benchmarks import lists, product, stages
+from benchmarks import lists, product, releases, stages
 from benchmarks.__main__ import main
 from peerage.core.runtime import Runtime
+from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
 from peerage.neighbors.kernels import TileKernel
@@ -63,3 +64,14 @@ def test_the_rates_are_the_operations_over_the_measured_time(monkeypatch):
     monkeypatch.setattr(product, "seconds", lambda job: job() or 0.5)
     rates = product.rates("200x100x2000", Runtime(device="cpu"))
     assert rates == pytest.approx([sum(each) / 3 / 0.5 for each in zip(*done, strict=True)])
+
+
+def test_another_checkout_is_timed_with_its_own_source(tmp_path, capsys):
+    package = tmp_path / "src" / "peerage"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("raise SystemExit('the other source')")
+    releases.main([str(tmp_path), "--jobs", "predict:40x30x150"])
+    other, own = capsys.readouterr().out.strip().splitlines()[-2:]
+    train, test = next(Holdout().cut(long_tailed(40, 30, 150)))
+    rmse = evaluate(peerage.Learned(), [(train, test)]).means["rmse"]
+    assert "the other source" in other and float(own.split()[-1]) == pytest.approx(rmse, abs=1e-4)

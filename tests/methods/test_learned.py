@@ -6,15 +6,19 @@ import pytest
 import torch
 
 import peerage
+from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.data.datasets.demo import demo
+from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout, NewItems
 from peerage.evaluation.protocol import evaluate
-from peerage.methods.learned import covariance
+from peerage.methods.bias import fit_biases
+from peerage.methods.learned import covariance, latent, sources
 from peerage.methods.learned import fitting as learned
 from peerage.methods.learned.content import regress_rows
 from peerage.methods.learned.examples import inner_folds
 from peerage.methods.learned.posterior import Moments, solve_rows
+from peerage.methods.learned.standardized import Standardized
 from tests import oracles
 from tests.samples import flipped, random_profiles, ratings_of
 
@@ -46,7 +50,7 @@ def test_no_feature_has_seen_its_own_label(monkeypatch):
     fold = inner_folds(len(ratings), len(ratings), seed=0)[0]
     for values in (ratings.values, ratings.values.index_fill(0, fold, 1)):
         peerage.Learned(sweeps=2, epochs=1).fit(replace(ratings, values=values))
-    before, after = (each.examples for each in seen)
+    before, after = (each.examples for each, _ in seen)
     for first, second in zip(before.inputs, after.inputs, strict=True):
         torch.testing.assert_close(first[: len(fold)], second[: len(fold)], rtol=0, atol=0)
     assert not before.inputs[0].equal(after.inputs[0])
@@ -295,3 +299,51 @@ def test_a_refit_keeps_the_networks_and_is_as_good_as_a_fresh_fit(demo):
 
 def test_new_films_beat_bias_on_movie_reviews(real_data):
     assert against_bias(peerage.load_dataset("movie_reviews"), NewItems()) < 0.98
+
+
+def test_an_interrupted_refit_leaves_the_model_as_it_was(demo, monkeypatch):
+    part, rest = next(Holdout().cut(demo))
+    model = peerage.Learned(epochs=1, sweeps=2, cuts=1).fit(part)
+    model.withhold(rest)
+    before = model.recommend()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(learned, "fit_latent", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.refit(demo)
+    pd.testing.assert_frame_equal(model.recommend(), before)
+
+
+def test_factors_from_a_start_or_a_sample_are_as_good_as_from_nothing(monkeypatch):
+    train, test = next(Holdout().cut(long_tailed(1500, 400, 90_000)))
+
+    def fitted(ratings, start=None):
+        known = Standardized.of(ratings, fit_biases(ratings, Runtime(device="cpu")))
+        inputs = known.matrix, known.residuals.values, known.biases.item / known.std
+        found = latent.fit_latent(*inputs, torch.zeros(400, 0), 10, 6, start=start)
+        errors = known.rating(found.predict(test.users, test.items)) - test.values
+        return found, errors.square().mean().sqrt()
+
+    plain = fitted(train)[1]
+    started = fitted(train, fitted(next(Holdout().cut(train)).train)[0])[1]
+    monkeypatch.setattr(latent, "SAMPLED_RATINGS", 20_000)
+    sampled = fitted(train)[1]
+    assert plain < 0.9 * test.values.std()
+    assert started != plain != sampled and max(started, sampled) < 1.005 * plain
+
+
+def test_items_are_compared_on_the_ratings_of_heavy_raters():
+    ratings = long_tailed(400, 200, 20_000)
+    heavy = sources.heavy_raters(ratings.counts[0], sources.ITEM_POOLS * 1000)
+    model = peerage.Learned(epochs=1, sweeps=1, pool=1000, device="cpu").fit(ratings)
+    source, rated = model.fitted.predictor.features.sources[1], ratings.by_user.pattern().dense()
+    shared = rated[heavy].T @ rated[heavy]
+    assert 10 < len(heavy) < 100
+    for pairs, entries, features in source.neighbors(
+        ratings.users[::50], ratings.items[::50], None
+    ):
+        expected = shared[ratings.items[::50][pairs, None], ratings.items[entries]]
+        found = (2 * features[..., 2] + 3).exp()
+        torch.testing.assert_close(found[entries >= 0], expected[entries >= 0])

@@ -23,8 +23,9 @@ from peerage.methods.popular import Popular
 from peerage.model.fitted import Fitted, FittedRanker
 from peerage.model.list_quality import LENGTH, SAMPLED_USERS, RankingTask
 from peerage.model.lists import ranked_lists, top_lists
-from peerage.model.model import Model, warn_if_mostly_unknown
+from peerage.model.model import Model
 from peerage.model.profiles import for_profiles
+from peerage.model.questions import warn_if_mostly_unknown
 
 PREDICTION_COLUMNS = ["fold", "user", "item", "rating", "prediction", "source"]
 

@@ -35,13 +35,15 @@ def normalized_graph(pattern: SparseRows) -> SparseRows:
     return pattern.scaled(inverse_root(pattern.counts), inverse_root(pattern.column_counts))
 
 
-def cooccurrence_table(pattern: SparseRows, targets: SparseRows, k: int, runtime: Runtime) -> Best:
-    """The k largest entries in each row of P, beside its diagonal. U x I each -> (I, k).
+def cooccurrence_table(
+    pattern: SparseRows, sources: SparseRows, targets: SparseRows, k: int, runtime: Runtime
+) -> Best:
+    """The k largest entries in each row of P, beside its diagonal. -> (I, k).
 
-    `targets` is the right-hand X: the pattern itself, or a sample of it.
+    `sources` is the left-hand X' and `targets` the right-hand X, each whole or a sample.
     """
     weights = inverse_root(pattern.counts, 0.25), inverse_root(pattern.column_counts)
-    left, right = pattern.scaled(*weights).transposed(), RightOperand(targets.scaled(*weights))
+    left, right = sources.scaled(*weights[::-1]), RightOperand(targets.scaled(*weights))
     return best_neighbors(left, right, k, runtime)
 
 
@@ -53,8 +55,8 @@ class Cooccurrence(Method):
     k: PositiveInt = 100
 
     def fit(self, train: Ratings, runtime: Runtime) -> TableState:
-        pattern = train.histories.pattern
-        best = cooccurrence_table(pattern, pattern, min(self.k, train.n_items), runtime)
+        pattern, k = train.histories.pattern, min(self.k, train.n_items)
+        best = cooccurrence_table(pattern, pattern.transposed(), pattern, k, runtime)
         return {"columns": best.columns, "values": best.values}
 
     def update(self, state: TableState, change: Change, runtime: Runtime) -> TableState:

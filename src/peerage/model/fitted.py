@@ -131,17 +131,6 @@ class Fitted:
             method, train, state, runtime, predictor, ranker, biases, queries, likeness, borrows
         )
 
-    def refitted(self, train: Ratings) -> Self:
-        """On more events, for a method that borrows no ranker."""
-        method, runtime, ranker = self.method, self.runtime, None
-        if self.predictor is None:
-            return self.of(method, train, method.refit_ranker(self.state, train, runtime), runtime)
-        state = method.refit(self.state, self.train, train, runtime)
-        if self.ranker is not None and self.ranker.is_made:
-            own = method.refit_ranker(self.ranker().state, train, runtime)
-            ranker = Lazy(partial(FittedRanker.of, method, train, own, runtime))
-        return self.of(method, train, state, runtime, ranker, borrows=False)
-
     def for_queries(self, queries: Queries, withheld: SparseRows | None) -> Self:
         """The same model, answering for others. `bias` answers if the predictor cannot."""
         biases = Lazy(lambda: self.biases().for_queries(queries))

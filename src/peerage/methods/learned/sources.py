@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from peerage.core.runtime import Runtime, spans
+from peerage.core.runtime import Runtime
 from peerage.core.sparse import SparseRows
 from peerage.data.queries import Queries
 from peerage.methods.learned.effort import has_full_rows
@@ -213,32 +214,42 @@ class TemporalNeighbors(NeighborSource):
     label, n_features = "rated near in time", 4
 
     def __init__(self, users: UserSide, k: int) -> None:
-        owners, times = users.residuals.rows, users.queries.times
-        assert times is not None
-        self.ratings, self.k = users, k
-        self._first, self._span = times.min(), times.max() - times.min()
-        self._keys, self._order = self._key(owners, times).sort(stable=True)
-        self._users, self._times = owners[self._order], times[self._order]
+        assert users.queries.times is not None
+        self.ratings, self.k, self._times = users, k, users.queries.times
 
     def for_users(self, users: UserSide) -> Self:
         return type(self)(users, self.k)
 
+    @cached_property
+    def _time_range(self) -> tuple[Tensor, Tensor]:
+        return self._times.aminmax()
+
+    @cached_property
+    def _sorted(self) -> tuple[Tensor, Tensor]:
+        """The ratings' keys, and their positions. Most requests give no time, and need neither."""
+        return self._key(self.ratings.residuals.rows, self._times).sort(stable=True)
+
     def _key(self, users: Tensor, times: Tensor) -> Tensor:
         """Sorts by user, and then by time."""
-        return users * 2 + ((times - self._first) / self._span).nan_to_num().clamp(0, 1)
+        first, last = self._time_range
+        return users * 2 + ((times - first) / (last - first)).nan_to_num().clamp(0, 1)
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
         """A time of NaN is unknown, and has no neighbours."""
-        k = 1 if times.isnan().all() else self.k
-        steps = torch.arange(k, device=users.device) - k // 2
-        for span in spans(len(users), PAIRS_AT_ONCE):
-            own, now = users[span, None], times[span, None]
-            places = torch.searchsorted(self._keys, self._key(own, now)) + steps
-            inside = places.clamp(0, len(self._keys) - 1)
-            filled = (places == inside) & (self._users[inside] == own) & ~now.isnan()
-            gaps = (self._times[inside] - now).nan_to_num().float()
+        everyone = torch.arange(len(users), device=users.device)
+        if times.isnan().all():
+            features = self.ratings.signals.new_zeros(len(users), 1, self.n_features)
+            yield NeighborFeatures(everyone, torch.full_like(users[:, None], -1), features)
+            return
+        steps = torch.arange(self.k, device=users.device) - self.k // 2
+        (keys, order), owners = self._sorted, self.ratings.residuals.rows
+        for pairs in everyone.split(PAIRS_AT_ONCE):
+            own, now = users[pairs, None], times[pairs, None]
+            places = torch.searchsorted(keys, self._key(own, now)) + steps
+            inside = places.clamp(0, len(keys) - 1)
+            entries = order[inside]
+            filled = (places == inside) & (owners[entries] == own) & ~now.isnan()
+            gaps = (self._times[entries] - now).nan_to_num().float()
             ranks = ((steps + 0.5).abs().log() - 1).expand_as(gaps)
             columns = [gaps.abs().log1p() / 4 - 1.5, (gaps == 0).float(), gaps.sign(), ranks]
-            pairs = torch.arange(span.start, span.stop, device=users.device)
-            entries = self._order[inside].masked_fill(~filled, -1)
-            yield NeighborFeatures(pairs, entries, torch.stack(columns, 2))
+            yield NeighborFeatures(pairs, entries.masked_fill(~filled, -1), torch.stack(columns, 2))

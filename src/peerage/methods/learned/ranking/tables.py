@@ -25,7 +25,9 @@ from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
 from peerage.methods.learned.ranking.signals import Signal, ease_size
 from peerage.methods.metadata import described_alike, descriptions
 
-NEIGHBORS, LONGEST = 100, 300
+NEIGHBORS = 100
+# The tables are made from samples of about this many of a user's items, and of an item's users.
+MOST_ITEMS, MOST_USERS = 300, 3000
 EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 1, 64
 EIGENVECTORS_PER_ITEM, FEWEST_EIGENVECTORS = 12, 32
 WALK_SOURCE_DAMPING, WALK_TARGET_DAMPING = 0.8, 0.2
@@ -117,12 +119,14 @@ def _neighbors(
 ) -> dict[str, Best]:
     pattern, (users, items) = train.histories.pattern, train.activity
     k = min(NEIGHBORS, int(items.count_nonzero()))
-    targets = _sample(pattern, runtime.seed)
-    tables = {"cooccurrence": cooccurrence_table(pattern, targets, k, runtime)}
+    targets = _sample(pattern, MOST_ITEMS, runtime.seed)
+    sources = _sample(pattern.transposed(), MOST_USERS, runtime.seed + 1)
+    sources = sources.with_values(sources.per_entry(items / sources.counts.clamp_min(1)))
+    tables = {"cooccurrence": cooccurrence_table(pattern, sources, targets, k, runtime)}
     if "walk" in signals:
-        out = pattern.scaled(inverse_root(users, 1), inverse_root(items, WALK_SOURCE_DAMPING))
+        out = sources.scaled(inverse_root(items, WALK_SOURCE_DAMPING), inverse_root(users, 1))
         back = targets.scaled(inverse_root(users, 0), inverse_root(items, WALK_TARGET_DAMPING))
-        tables["walk"] = best_neighbors(out.transposed(), RightOperand(back), k, runtime)
+        tables["walk"] = best_neighbors(out, RightOperand(back), k, runtime)
     if "sequence" in signals:
         baskets = Baskets(train.histories)
         needs = {"next": "recency", "together": "baskets"}
@@ -144,12 +148,12 @@ def _spectrum_size(pattern: SparseRows) -> int:
     return min(max(round(EIGENVECTORS_PER_ITEM * length), FEWEST_EIGENVECTORS), EIGENVECTORS)
 
 
-def _sample(pattern: SparseRows, seed: int) -> SparseRows:
-    """About `LONGEST` entries of each longer row, so that the tables' cost is linear in events."""
+def _sample(pattern: SparseRows, most: int, seed: int) -> SparseRows:
+    """About `most` entries of each longer row, so that the tables' cost is linear in events."""
     draws = torch.rand(
         len(pattern.rows), generator=torch.Generator().manual_seed(seed), device="cpu"
     )
-    shares = pattern.per_entry(LONGEST / pattern.counts.clamp_min(LONGEST))
+    shares = pattern.per_entry(most / pattern.counts.clamp_min(most))
     return pattern.where(draws.to(shares.device) < shares)
 
 
