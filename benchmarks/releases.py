@@ -57,7 +57,7 @@ def measure(checkout: Path, job: str, sample: int | None) -> dict:
             return watch(
                 [*launch, "peerage", kind, f"dataset={dataset}", f"hydra.run.dir={scratch}"]
             )
-        worker = ["--worker", job, scratch, *([f"--sample={sample}"] if sample else [])]
+        worker = ["--worker", job, scratch, *(["--samples", sample, sample] if sample else [])]
         figures = watch([*launch, "benchmarks.releases", checkout, *worker])
         if "failure" in figures:
             return figures
@@ -68,19 +68,29 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.releases", description=__doc__)
     parser.add_argument("checkout", type=Path, help="such as a git worktree of the release")
     parser.add_argument("--jobs", nargs="+", default=USUAL_JOBS, help="KIND:DATASET")
-    parser.add_argument("--sample", type=int, help="time the other's lists on this many, and scale")
+    parser.add_argument(
+        "--samples",
+        nargs=2,
+        type=int,
+        default=[None, None],
+        metavar=("OTHER", "OWN"),
+        help="time lists for about this many users, and scale",
+    )
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args(arguments)
     if options.worker:
         (kind, dataset), folder = options.worker[0].split(":"), Path(options.worker[1])
-        figures = {"predict": predict, "lists": lists}[kind](dataset, folder, options.sample)
+        figures = {"predict": predict, "lists": lists}[kind](dataset, folder, options.samples[0])
         (folder / "figures.json").write_text(json.dumps(figures))
         return
     if not (options.checkout / "src" / "peerage").is_dir():
         parser.error(f"{options.checkout} has no src/peerage")
     print(describe_machine())
     for job in options.jobs:
-        other, own = measure(options.checkout, job, options.sample), measure(ROOT, job, None)
+        other, own = (
+            measure(options.checkout, job, options.samples[0]),
+            measure(ROOT, job, options.samples[1]),
+        )
         columns = [name for name in ("seconds", "peak_gb", "MAE", "RMSE") if name in own | other]
         rows = [
             [name, each["failure"]]

@@ -236,14 +236,15 @@ class TemporalNeighbors(NeighborSource):
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
         """A time of NaN is unknown, and has no neighbours."""
-        everyone = torch.arange(len(users), device=users.device)
+        chunks = torch.arange(len(users), device=users.device).split(PAIRS_AT_ONCE)
         if times.isnan().all():
-            features = self.ratings.signals.new_zeros(len(users), 1, self.n_features)
-            yield NeighborFeatures(everyone, torch.full_like(users[:, None], -1), features)
+            for pairs in chunks:
+                features = self.ratings.signals.new_zeros(len(pairs), 1, self.n_features)
+                yield NeighborFeatures(pairs, torch.full_like(pairs[:, None], -1), features)
             return
         steps = torch.arange(self.k, device=users.device) - self.k // 2
         (keys, order), owners = self._sorted, self.ratings.residuals.rows
-        for pairs in everyone.split(PAIRS_AT_ONCE):
+        for pairs in chunks:
             own, now = users[pairs, None], times[pairs, None]
             places = torch.searchsorted(keys, self._key(own, now)) + steps
             inside = places.clamp(0, len(keys) - 1)

@@ -117,16 +117,9 @@ def update_tables(
 def _neighbors(
     train: Ratings, signals: Collection[Signal], described: SparseRows | None, runtime: Runtime
 ) -> dict[str, Best]:
-    pattern, (users, items) = train.histories.pattern, train.activity
+    items = train.activity[1]
     k = min(NEIGHBORS, int(items.count_nonzero()))
-    targets = _sample(pattern, MOST_ITEMS, runtime.seed)
-    sources = _sample(pattern.transposed(), MOST_USERS, runtime.seed + 1)
-    sources = sources.with_values(sources.per_entry(items / sources.counts.clamp_min(1)))
-    tables = {"cooccurrence": cooccurrence_table(pattern, sources, targets, k, runtime)}
-    if "walk" in signals:
-        out = sources.scaled(inverse_root(items, WALK_SOURCE_DAMPING), inverse_root(users, 1))
-        back = targets.scaled(inverse_root(users, 0), inverse_root(items, WALK_TARGET_DAMPING))
-        tables["walk"] = best_neighbors(out, RightOperand(back), k, runtime)
+    tables = _by_shared_users(train, "walk" in signals, k, runtime)
     if "sequence" in signals:
         baskets = Baskets(train.histories)
         needs = {"next": "recency", "together": "baskets"}
@@ -139,6 +132,19 @@ def _neighbors(
         tables["metadata"] = table = Best(*(torch.zeros_like(t) for t in tables["cooccurrence"]))
         table.columns.fill_(-1)[known] = alike.columns.int()
         table.values[known] = alike.values.square()
+    return tables
+
+
+def _by_shared_users(train: Ratings, walk: bool, k: int, runtime: Runtime) -> dict[str, Best]:
+    pattern, (users, items) = train.histories.pattern, train.activity
+    targets = _sample(pattern, MOST_ITEMS, runtime.seed)
+    sources = _sample(pattern.transposed(), MOST_USERS, runtime.seed + 1)
+    sources = sources.with_values(sources.per_entry(items / sources.counts.clamp_min(1)))
+    tables = {"cooccurrence": cooccurrence_table(pattern, sources, targets, k, runtime)}
+    if walk:
+        out = sources.scaled(inverse_root(items, WALK_SOURCE_DAMPING), inverse_root(users, 1))
+        back = targets.scaled(inverse_root(users, 0), inverse_root(items, WALK_TARGET_DAMPING))
+        tables["walk"] = best_neighbors(out, RightOperand(back), k, runtime)
     return tables
 
 

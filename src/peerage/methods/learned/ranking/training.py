@@ -51,16 +51,18 @@ EPOCHS, MOST_EPOCHS = 5, 8
 DECAYED_EXAMPLES = 2000
 
 
-class RankerState(TypedDict):
-    signals: list[Signal]
-    tables: TablesState
+class ScorerState(TypedDict):
     network: Weights | None  # None if it gained nothing over a single signal.
     sizes: list[int]  # Of the network's inputs.
     single_signal: int  # The place of the best one among the features.
-    validation: dict[
-        str, float
-    ]  # nDCG among the candidates: "network", and the best signal's name.
+    # nDCG among the candidates: "network", and the best signal's name.
+    validation: dict[str, float]
     training: Losses
+
+
+class RankerState(ScorerState):
+    signals: list[Signal]
+    tables: TablesState
 
 
 class HeldOut(NamedTuple):
@@ -80,37 +82,28 @@ def fit_ranker(
     """`key` is for the training loop's checkpoints. An `earlier` network is kept if it suits."""
     signals = [signal for signal in usable_signals(train) if signal not in without]
     described = descriptions(train.metadata, runtime.device) if "metadata" in signals else None
+    segments = fit_segments(train) if "attributes" in signals else None
+    signals = [signal for signal in signals if signal != "attributes" or segments is not None]
     head = head_size(train, runtime)
 
     def tables_of(events: Ratings) -> TablesState:
         tables = fit_tables(events, signals, described, head, runtime)
-        if "attributes" in signals and (segments := fit_segments(events)) is not None:
-            tables["segments"] = segments
+        own = segments if segments is None or events is train else fit_segments(events)
+        if own is not None:
+            tables["segments"] = own
         return tables
 
-    state = RankerState(
-        signals=signals,
-        tables=tables_of(train),
-        network=None,
-        sizes=[],
-        single_signal=0,
-        validation={},
-        training=[],
+    kept = earlier if earlier and earlier["training"] else None
+    if kept and (kept["signals"], "metadata" in kept["tables"]) != (signals, described is not None):
+        kept = None
+    # The network comes first, so that only one set of tables is in memory at a time.
+    scorer = kept or _train(
+        list(_held_out(train, signals, tables_of, most_cuts, runtime)), runtime, key
     )
-    if "attributes" in signals and "segments" not in state["tables"]:
-        signals.remove("attributes")
+    tables = tables_of(train)
     if described is not None:
-        state["tables"]["new_items"] = match_new_items(described, train.activity[1], runtime)
-    same = earlier and (earlier["signals"], earlier["tables"].keys()) == (
-        signals,
-        state["tables"].keys(),
-    )
-    if earlier and same and earlier["training"]:
-        return {**earlier, "tables": state["tables"]}
-    parts = list(_held_out(train, signals, tables_of, most_cuts, runtime))
-    if sum(len(part.users) for part in parts) >= FEWEST_EXAMPLES:
-        _train(state, parts, runtime, key)
-    return state
+        tables["new_items"] = match_new_items(described, train.activity[1], runtime)
+    return {**scorer, "signals": signals, "tables": tables}
 
 
 def update_ranker(state: RankerState, change: Change, runtime: Runtime) -> RankerState:
@@ -210,8 +203,10 @@ def _sampled_places(hits: Tensor, kept: int, generator: torch.Generator) -> tupl
     return places, torch.where(sure.gather(1, places), 1, chance)
 
 
-def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str) -> None:
+def _train(parts: list[HeldOut], runtime: Runtime, key: str) -> ScorerState:
     """Keep the network only if it beats the best single signal on users that neither has seen."""
+    if sum(len(part.users) for part in parts) < FEWEST_EXAMPLES:
+        return ScorerState(network=None, sizes=[], single_signal=0, validation={}, training=[])
     from peerage.training import loop
 
     names, users = parts[0].names, torch.cat([part.users for part in parts])
@@ -239,15 +234,19 @@ def _train(state: RankerState, parts: list[HeldOut], runtime: Runtime, key: str)
     epochs = min(max(EPOCHS, EPOCHS * MOST_STEPS_PER_EPOCH * batch_size // count), MOST_EPOCHS)
     decay = min(1, DECAYED_EXAMPLES / count)
     config = TrainingConfig(epochs, batch_size, LEARNING_RATE, decay, loss=softmax_loss)
-    state["training"] = loop.train_network(network, examples, validation, config, runtime, key)
+    losses = loop.train_network(network, examples, validation, config, runtime, key)
     with torch.no_grad():
         inputs = (*validation.inputs[:2], _padding(validation))
         blocks = zip(*(part.split(BATCH_SIZE) for part in inputs), strict=True)
         learned = _ndcg(torch.cat([network(*block) for block in blocks]), validation.targets)
     single = _ndcg(_single(validation, best), validation.targets)
-    state["validation"] = {"network": learned, names[best]: single}
-    state["single_signal"], state["sizes"] = best, sizes
-    state["network"] = weights_of(network) if learned > single else None
+    return ScorerState(
+        network=weights_of(network) if learned > single else None,
+        sizes=sizes,
+        single_signal=best,
+        validation={"network": learned, names[best]: single},
+        training=losses,
+    )
 
 
 def _joined(parts: list[Examples]) -> Examples:
