@@ -7,7 +7,7 @@ neighbors: true
 pool: 400000  # user neighbours come from the heaviest raters, who have so many ratings in all
 factors: 32  # at most; sparse data gets fewer
 covariance: true  # used only on a small, densely rated catalogue
-sweeps: auto  # from 8 on large data to 16 on small, sparse data
+sweeps: auto  # from 6 where users and items have many ratings to 16 on small, sparse data
 epochs: 4
 learning_rate: 0.02
 encoder: null  # a Hugging Face name or a folder, to read the metadata with a pretrained model

@@ -74,7 +74,7 @@ def costs():
     card, found = {"device": CARD, "memory_gb": 1}, {}
     for name, steps, others in (
         ("pga", "generations", {"stop_mae": 0.1}),
-        ("pe", "swaps", {}),
+        ("pe", "swaps", {"swaps_at_once": 2}),
         ("bias", "sweeps", {}),
         ("ials", "sweeps", {}),
     ):

@@ -9,7 +9,6 @@ from collections import Counter
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("standin")
@@ -52,9 +51,19 @@ class CardGenerator(torch.Generator):
     device = CARD
 
 
+def _mapped(change, value):
+    """With each tensor changed. PyTorch's general version would take most of the tests' time."""
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(change, each) for each in value])
+    return {n: _mapped(change, v) for n, v in value.items()} if isinstance(value, dict) else value
+
+
 def run(operation, arguments, options):
     name, target = operation.overloadpacket.__name__, options.get("device")
-    tensors = [each for each in tree_flatten((arguments, options))[0] if torch.is_tensor(each)]
+    tensors = []
+    _mapped(tensors.append, (arguments, options))
     wrappers = {id(each.on_host): each for each in tensors if isinstance(each, OnCard)}
     on_card = target.type == CARD.type if target else bool(wrappers)
     if not on_card and not wrappers:
@@ -63,7 +72,7 @@ def run(operation, arguments, options):
     masks = name in INDEXING and any(i is not None and i.dtype == torch.bool for i in arguments[1])
     counts["waits"] += name in WAITING or masks or not on_card
     counts["launches"] += not operation.is_view
-    arguments, options = tree_map_only(OnCard, lambda each: each.on_host, (arguments, options))
+    arguments, options = _mapped(lambda each: getattr(each, "on_host", each), (arguments, options))
     result = operation(*arguments, **options | ({"device": CPU} if target else {}))
     if not on_card or (name == "copy_" and id(result) not in wrappers):
         return result
@@ -72,7 +81,7 @@ def run(operation, arguments, options):
         own = wrappers.get(id(values))
         return OnCard(values) if own is None or own.shape != values.shape else own
 
-    return tree_map_only(torch.Tensor, wrapped, result)
+    return _mapped(wrapped, result)
 
 
 def _require_one_device(name, arguments, tensors):
