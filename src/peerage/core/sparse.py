@@ -13,6 +13,8 @@ CPU_TILE = 64
 # padding costs less than another block would.
 LIKE_LENGTH, FEW_CELLS = 0.8, 2**15
 
+OF_THE_PATTERN = ("counts", "offsets", "starts", "column_counts")
+
 # Some rows (B,), their entries' positions (B, L), and which of those are real.
 PaddedRows = tuple[Tensor, Tensor, Tensor]
 
@@ -131,7 +133,7 @@ class SparseRows:
 
     def with_values(self, values: Tensor) -> "SparseRows":
         matrix = replace(self, values=values)
-        known = {name: value for name, value in vars(self).items() if name in ("counts", "offsets")}
+        known = {name: value for name, value in vars(self).items() if name in OF_THE_PATTERN}
         vars(matrix).update(known)
         return matrix
 
@@ -144,10 +146,8 @@ class SparseRows:
 
     def transposed(self) -> "SparseRows":
         order = self.columns.int().argsort(stable=True)
-        rows, columns, values = (
-            tensor.index_select(0, order) for tensor in (self.columns, self.rows, self.values)
-        )
-        return SparseRows(rows, columns, values, self.n_columns, self.n_rows)
+        columns, values = (part.index_select(0, order) for part in (self.rows, self.values))
+        return SparseRows.of_runs(self.column_counts, columns, values, self.n_rows)
 
     def entries_of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The positions of some rows' entries, and each one's place in `rows`. -> (N,), (N,)."""

@@ -62,8 +62,10 @@ class Histories:
         rows = self.events.rows
         if self.times is None:
             return torch.arange(len(rows), device=rows.device)
-        order = self.times.argsort(stable=True)
-        return order[rows[order].argsort(stable=True)]
+        # Integers sort far faster. A negative float's bits count down, so they are turned round.
+        bits = (self.times + 0.0).view(torch.int64)
+        order = (bits >> 63).bitwise_and_(2**63 - 1).bitwise_xor_(bits).argsort(stable=True)
+        return order[rows[order].int().argsort(stable=True)]
 
     @cached_property
     def basket_sizes(self) -> Tensor:

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from peerage.core.runtime import Runtime
-from peerage.core.sparse import SparseRows, sum_runs
+from peerage.core.sparse import SparseRows
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.data.updates import Change
@@ -29,7 +29,8 @@ class Biases:
     user_shrinkage: float
 
     def for_queries(self, queries: Queries) -> Self:
-        offsets = _offsets(queries.history, self.mean + self.item, self.user_shrinkage)
+        history = queries.history.with_values(queries.history.values - self.mean)
+        offsets = _offsets(history, history.sums, self.item, self.user_shrinkage)
         return replace(self, user=offsets)
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
@@ -65,10 +66,10 @@ class Bias(Method):
     def fit_offsets(self, train: Ratings, mean: Tensor) -> BiasState:
         by_user = train.by_user.with_values(train.values - mean)
         by_item = by_user.transposed()
-        user = mean.new_zeros(train.n_users)
+        user, sums = mean.new_zeros(train.n_users), (by_user.sums, by_item.sums)
         for _ in range(self.sweeps):
-            item = _offsets(by_item, user, self.item_shrinkage)
-            user = _offsets(by_user, item, self.user_shrinkage)
+            item = _offsets(by_item, sums[1], user, self.item_shrinkage)
+            user = _offsets(by_user, sums[0], item, self.user_shrinkage)
         return {"mean": mean, "user": user, "item": item}
 
     def predictor(self, train: Ratings, state: BiasState, runtime: Runtime) -> Biases:
@@ -80,7 +81,7 @@ def fit_biases(train: Ratings, runtime: Runtime) -> Biases:
     return Bias().predictor(train, Bias().fit(train, runtime), runtime)
 
 
-def _offsets(matrix: SparseRows, column_offsets: Tensor, shrinkage: float) -> Tensor:
-    """Each row's shrunk mean residual, 0 for an empty row. (C,) -> (R,)."""
-    residuals = matrix.values - column_offsets.index_select(0, matrix.columns)
-    return (sum_runs(residuals, matrix.counts) / (matrix.counts + shrinkage)).nan_to_num()
+def _offsets(matrix: SparseRows, sums: Tensor, column_offsets: Tensor, shrinkage: float) -> Tensor:
+    """Each row's shrunk mean residual, 0 for an empty row. Its sums (R,), and (C,) -> (R,)."""
+    explained = matrix.pattern_times(column_offsets[:, None], slice(0, matrix.n_rows))[:, 0]
+    return ((sums - explained) / (matrix.counts + shrinkage)).nan_to_num()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from peerage.core.products import Best
 from peerage.core.runtime import Runtime
-from peerage.core.sparse import SparseRows, run_positions
+from peerage.core.sparse import SparseRows, add_at, run_positions
 from peerage.core.topk import best_entries, top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
@@ -35,8 +35,8 @@ def popularity(train: Ratings, half_life_days: float | None = None) -> Tensor:
     if half_life_days is None or own.times is None or train.order_only:
         return items / users.count_nonzero()
     weights = 0.5 ** ((train.latest_time - own.times) / (half_life_days * DAY))
-    by_pair = own.pairs.with_values(own.by_pair(weights.float()) / own.repeats)
-    return by_pair.transposed().sums / users.count_nonzero()
+    by_pair = own.by_pair(weights.float()) / own.repeats
+    return add_at(train.n_items, own.pairs.columns, by_pair) / users.count_nonzero()
 
 
 class PopularRanker:

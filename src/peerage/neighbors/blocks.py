@@ -52,6 +52,8 @@ class Operands:
     floor: float = 0.0  # Every measure of two rows that share no column.
     queries: SparseRows | None = None  # In the units of `others`.
     same_as: Tensor | None = None  # (Q,), the training row that each query extends, or -1
+    # The others are few, and have far more ratings each than a query, so they are the dense side.
+    few_others: bool = False
 
     @property
     def own(self) -> SparseRows:

@@ -27,6 +27,8 @@ class Comparison(Operands):
     def blocks(
         self, rows: Tensor, runtime: Runtime, label: str, asked: Asked | None = None
     ) -> Iterator[Block]:
+        if self.few_others:
+            return dense_blocks(self, rows, runtime, label)
         if self._has_few_co_ratings(rows):
             return scattered_blocks(self, rows, runtime, label, asked)
         narrow = None if asked is None else narrow_block(self, rows, asked, runtime)
@@ -44,7 +46,7 @@ class Comparison(Operands):
     @cached_property
     def _tail(self) -> Tensor:
         cheaper = CO_RATING_COST * self.co_ratings < self._dense_cost
-        return cheaper & (cheaper.float().mean() > 0.5)
+        return cheaper & (cheaper.float().mean() > 0.5) & (not self.few_others)
 
     @property
     def _dense_cost(self) -> int:

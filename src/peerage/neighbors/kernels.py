@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from peerage.core.sparse import SparseRows
-from peerage.neighbors.sums import ScaledRows
+from peerage.neighbors.sums import ScaledRows, column_powers
 
 
 class CoRatingKernel(Protocol):
@@ -34,8 +34,7 @@ class TileKernel:
     """
 
     def __init__(self, own: SparseRows, others: ScaledRows, dense_degree: int) -> None:
-        values = own.dense_columns()
-        self._powers = own.pattern().dense_columns(), values, values.square()  # (C, T) each
+        self._powers = column_powers(own)  # (C, T) each
         self._others, self._dense_degree = others, dense_degree
 
     def total(self, own_power: int, other_power: int, span: slice) -> Tensor:
@@ -52,6 +51,18 @@ class TileKernel:
             per_sample_weights=None if weights is None else weights[entries],
             include_last_offset=True,
         )
+
+
+class FewOthersKernel:
+    """T rows as a sparse matrix, times all the others as a dense one."""
+
+    def __init__(self, own: SparseRows, others: ScaledRows) -> None:
+        self._powers = own.pattern(), own, own.with_values(own.values.square())
+        self._others = others
+
+    def total(self, own_power: int, other_power: int, span: slice) -> Tensor:
+        table = self._others.column_powers[other_power][:, span]
+        return self._powers[own_power].times(table).T
 
 
 class SingleQueryKernel:

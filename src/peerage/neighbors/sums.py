@@ -74,6 +74,16 @@ class ScaledRows:
         values = self.matrix.dense()
         return self.matrix.pattern().dense(), values, values.square()
 
+    @cached_property
+    def column_powers(self) -> tuple[Tensor, Tensor, Tensor]:
+        return column_powers(self.matrix)
+
+
+def column_powers(matrix: SparseRows) -> tuple[Tensor, Tensor, Tensor]:
+    """Dense and transposed, to the powers 0, 1 and 2. (C, R) each."""
+    values = matrix.dense_columns()
+    return matrix.pattern().dense_columns(), values, values.square()
+
 
 class Sums:
     """Sums over the shared columns of pairs of rows, x and y. All broadcast to one shape."""

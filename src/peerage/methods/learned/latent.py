@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding, normalize
 
 from peerage.core.linalg import singular_vectors
-from peerage.core.runtime import progress
+from peerage.core.parallel import side_by_side
+from peerage.core.runtime import progress, spans
 from peerage.core.sparse import SparseRows
 from peerage.methods.learned.content import regress_rows
 from peerage.methods.learned.effort import has_full_rows
@@ -25,8 +26,9 @@ START_NOISE, START_VARIANCE, START_STD = 0.65, 0.1, 0.3
 LEAST_NOISE, LEAST_FROM_RATINGS = 0.01, 0.3
 RATINGS_PER_FACTOR = 2.5
 RELAXATION = 1.5
+PAIRS_AT_ONCE, PAIRS_ON_A_CARD = 2**13, 2**18
 # Larger data starts from the fit of a sample of its users, who have about this many ratings.
-SAMPLED_RATINGS = 1_000_000
+SAMPLED_RATINGS, MANY_RATINGS = 1_000_000, 3_000_000
 
 
 class Posterior(NamedTuple):
@@ -57,14 +59,24 @@ class Latent(NamedTuple):
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
         """(P,), (P,) -> (P,)."""
-        parts = zip(users.split(2**15), items.split(2**15), strict=True)
-        return torch.cat([factor_rating(self.users[u], self.items[i]) for u, i in parts])
+
+        def rate(pairs: slice) -> Tensor:
+            rows = embedding(users[pairs], self.users), embedding(items[pairs], self.items)
+            return factor_rating(*rows)
+
+        blocks = spans(len(users), PAIRS_AT_ONCE if users.is_cpu else PAIRS_ON_A_CARD)
+        return torch.cat(side_by_side(rate, blocks or [slice(0)], users.is_cpu))
 
     def posterior_variances(self, users: Tensor, items: Tensor) -> Tensor:
         """The prediction's variance from the user's row, and from the item's. -> (P, 2)."""
-        item_variances = self.item_covariances.diagonal(dim1=1, dim2=2)
-        of_user = self.user_variances[users] * as_design(self.items[items]).square()
-        of_item = item_variances[items] * as_design(self.users[users]).square()
+        distinct, places = items.unique(return_inverse=True)
+        item_variances = self.item_covariances.diagonal(dim1=1, dim2=2)[distinct]
+        of_user = (
+            embedding(users, self.user_variances) * as_design(embedding(items, self.items)).square()
+        )
+        of_item = (
+            embedding(places, item_variances) * as_design(embedding(users, self.users)).square()
+        )
         return torch.stack([of_user.sum(dim=1), of_item.sum(dim=1)], dim=1)
 
     def for_users(self, new: SparseRows, attributes: Tensor | None) -> "Latent":
@@ -91,7 +103,9 @@ class Latent(NamedTuple):
 
 def factor_rating(users: Tensor, items: Tensor) -> Tensor:
     """The two offsets, plus the product of the factors. (..., K), (..., K) -> (...)."""
-    return users[..., 0] + items[..., 0] + (users[..., 1:] * items[..., 1:]).sum(dim=-1)
+    products = users * items
+    products[..., 0] = users[..., 0] + items[..., 0]
+    return products.sum(dim=-1)
 
 
 def affordable_factors(ratings: int, rows: int, most: int) -> int:
@@ -118,13 +132,15 @@ def fit_latent(
     dense, size = has_full_rows(by_user.counts, by_user.column_counts), 1 + factors
     if not dense or (start is not None and start.items.size(1) != size):
         start = None
+    # The more ratings a row has, the nearer one sweep brings it.
+    saving = 2 if len(residuals) > MANY_RATINGS else 1
     if start is not None:
-        sweeps = math.ceil(sweeps / 3)
+        sweeps = math.ceil(sweeps / 3 / saving)
     elif dense and (step := len(residuals) // SAMPLED_RATINGS) > 1:
         some = torch.arange(0, by_user.n_rows, step, device=residuals.device)
         sample = by_user.take(some), by_user.with_values(residuals).take(some).values
         start = fit_latent(*sample, item_offsets, content, factors, sweeps)
-        sweeps = math.ceil(sweeps / 2)
+        sweeps = math.ceil(sweeps / 2 / saving)
     by_item = by_user.transposed()
     basis, of_users, of_items = _side_information(by_user, by_item)
     of_items = torch.cat([of_items, content], dim=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
@@ -24,7 +25,8 @@ RESIDUAL_STEPS = 20
 PAIRS_AT_ONCE, LEAST_LOAD = 8192, 50
 # Comparing everyone measures each pair once, so it costs no more up to about this many pools.
 WHOLE_POOLS = 2.7
-ITEM_POOLS = 5
+DENSE_POOL_CELLS = 2**24
+ITEM_POOLS, POOLED_ITEMS = 5, 8192
 
 
 class UserSide(NamedTuple):
@@ -40,10 +42,6 @@ class UserSide(NamedTuple):
         """Each rating's own position, as its value."""
         positions = torch.arange(len(self.residuals.rows), device=self.signals.device)
         return self.residuals.with_values(positions)
-
-    def rounded(self) -> SparseRows:
-        steps = (self.residuals.values * RESIDUAL_STEPS).round()
-        return self.residuals.with_values(steps / RESIDUAL_STEPS)
 
 
 class NeighborFeatures(NamedTuple):
@@ -73,6 +71,15 @@ class NeighborSource:
         return table.index_select(0, entries.flatten().remainder(len(table))).view(
             *entries.shape, -1
         )
+
+    def _none_for(self, pairs: Tensor) -> Iterator[NeighborFeatures]:
+        for some in pairs.split(PAIRS_AT_ONCE) if len(pairs) else ():
+            features = self.ratings.signals.new_zeros(len(some), 1, self.n_features)
+            yield NeighborFeatures(some, torch.full_like(some[:, None], -1), features)
+
+
+def _rounded(residuals: SparseRows) -> SparseRows:
+    return residuals.with_values((residuals.values * RESIDUAL_STEPS).round() / RESIDUAL_STEPS)
 
 
 def _affinity(sums: Sums) -> list[Tensor]:
@@ -153,7 +160,9 @@ class SimilarUsers(_SimilarRows):
             heavy_raters(users.residuals.counts, pool, WHOLE_POOLS),
             users.queries.users,
         )
-        super().__init__(users.rounded().take(members), users.statistics[members], k, runtime)
+        super().__init__(
+            _rounded(users.residuals.take(members)), users.statistics[members], k, runtime
+        )
         self._search = NeighborSearch(users.entries().take(members).transposed(), k, runtime)
         # One place more, which the user -1 finds.
         self._places = members.new_full([len(everyone) + 1], -1)
@@ -161,6 +170,10 @@ class SimilarUsers(_SimilarRows):
         self.ratings = users
         self._row_of_entry = users.residuals.per_entry(self._places).clamp_min_(0)
         if len(members) < len(everyone):
+            counts, own = users.residuals.counts.float(), self._comparison.others.matrix
+            few = own.n_rows * own.n_columns <= DENSE_POOL_CELLS
+            few &= bool(counts[members].mean() > 2 * counts.mean())
+            self._comparison = replace(self._comparison, few_others=few)
             self._ask_for(users)
 
     def for_users(self, users: UserSide) -> Self:
@@ -170,7 +183,7 @@ class SimilarUsers(_SimilarRows):
 
     def _ask_for(self, users: UserSide) -> None:
         self._comparison = self._comparison.for_rows(
-            users.rounded(), self._places[users.queries.users]
+            _rounded(users.residuals), self._places[users.queries.users]
         )
         self._own = _Rows(users.residuals.counts.float(), users.statistics)
 
@@ -179,9 +192,9 @@ class SimilarUsers(_SimilarRows):
 
 
 class SimilarItems(_SimilarRows):
-    """Items are compared on the ratings of a larger pool, so the work for an item has a bound.
+    """On large data, the most rated items alone are compared, on the ratings of a larger pool.
 
-    Heavy raters have most of the co-ratings. Sparse data has few, and all of them are used.
+    Heavy raters have most of the co-ratings, but few of a rare item's. Sparse data is used whole.
     """
 
     label = "similar item"
@@ -189,10 +202,16 @@ class SimilarItems(_SimilarRows):
     def __init__(
         self, users: UserSide, statistics: Tensor, k: int, pool: int | None, runtime: Runtime
     ) -> None:
-        ratings = users.rounded()
+        ratings = users.residuals
+        items = torch.arange(ratings.n_columns, device=statistics.device)
+        members, self._places = None, torch.full_like(items, -1)
         if pool is not None and has_full_rows(ratings.counts, ratings.column_counts):
-            ratings = ratings.take(heavy_raters(ratings.counts, ITEM_POOLS * pool))
-        super().__init__(ratings.transposed(), statistics, k, runtime)
+            members = heavy_raters(ratings.counts, ITEM_POOLS * pool)
+        if members is not None and len(members) < ratings.n_rows:
+            most_rated = ratings.column_counts.argsort(descending=True, stable=True)
+            ratings, items = ratings.take(members), most_rated[:POOLED_ITEMS].sort().values
+        super().__init__(_rounded(ratings).transposed().take(items), statistics[items], k, runtime)
+        self._places[items] = torch.arange(len(items), device=items.device)
         self._search_among(users)
 
     def for_users(self, users: UserSide) -> Self:
@@ -201,11 +220,20 @@ class SimilarItems(_SimilarRows):
         return other
 
     def _search_among(self, users: UserSide) -> None:
-        self._search = NeighborSearch(users.entries(), self.k, self._runtime)
-        self.ratings, self._row_of_entry = users, users.residuals.columns
+        entries, count = users.entries(), len(self._others.sizes)
+        self.ratings, self._row_of_entry = users, entries.columns
+        if count < entries.n_columns:
+            places = self._places.index_select(0, entries.columns)
+            entries = replace(entries, columns=places, n_columns=count).where(places >= 0)
+            self._row_of_entry = places.clamp_min_(0)
+        self._search = NeighborSearch(entries, self.k, self._runtime)
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
-        return self._neighbors(items, users)
+        places = self._places[items]
+        compared = (places >= 0).nonzero().squeeze(1)
+        yield from self._none_for((places < 0).nonzero().squeeze(1))
+        for found in self._neighbors(places[compared], users[compared]):
+            yield found._replace(pairs=compared[found.pairs])
 
 
 class TemporalNeighbors(NeighborSource):
@@ -236,15 +264,13 @@ class TemporalNeighbors(NeighborSource):
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:
         """A time of NaN is unknown, and has no neighbours."""
-        chunks = torch.arange(len(users), device=users.device).split(PAIRS_AT_ONCE)
+        everyone = torch.arange(len(users), device=users.device)
         if times.isnan().all():
-            for pairs in chunks:
-                features = self.ratings.signals.new_zeros(len(pairs), 1, self.n_features)
-                yield NeighborFeatures(pairs, torch.full_like(pairs[:, None], -1), features)
+            yield from self._none_for(everyone)
             return
         steps = torch.arange(self.k, device=users.device) - self.k // 2
         (keys, order), owners = self._sorted, self.ratings.residuals.rows
-        for pairs in chunks:
+        for pairs in everyone.split(PAIRS_AT_ONCE):
             own, now = users[pairs, None], times[pairs, None]
             places = torch.searchsorted(keys, self._key(own, now)) + steps
             inside = places.clamp(0, len(keys) - 1)

@@ -14,6 +14,7 @@ from peerage.methods.bias import fit_biases
 from peerage.methods.learned.latent import Latent, affordable_factors, factor_rating, fit_latent
 from peerage.methods.learned.online import changed_histories, with_more_items, with_new_ratings
 from peerage.methods.learned.posterior import Moments
+from peerage.methods.learned.ranking.sampling import some_users
 from peerage.methods.learned.standardized import Standardized
 
 FACTORS, SWEEPS = 16, 5
@@ -28,14 +29,17 @@ class RatingState(TypedDict):
 
 def fit_rating(train: Ratings, runtime: Runtime) -> RatingState:
     known = Standardized.of(train, fit_biases(train, runtime))
-    matrix, items = known.matrix.with_used_columns()
+    items, places = (train.counts[1] > 0).nonzero().squeeze(1), (train.counts[1] > 0).cumsum(0) - 1
+    # Only the items' rows are kept, and a sample of the users tells enough of those.
+    matrix, residuals = some_users(known.matrix), some_users(known.residuals).values
+    matrix = replace(matrix, columns=places[matrix.columns], n_columns=len(items))
     matrix = matrix.take(matrix.counts.nonzero().squeeze(1))
-    factors = affordable_factors(len(train), matrix.n_rows + len(items), FACTORS)
+    factors = affordable_factors(len(residuals), matrix.n_rows + len(items), FACTORS)
     offsets, no_content = (
         known.biases.item[items] / known.std,
         matrix.values.new_zeros(len(items), 0),
     )
-    latent = fit_latent(matrix, known.residuals.values, offsets, no_content, factors, SWEEPS)
+    latent = fit_latent(matrix, residuals, offsets, no_content, factors, SWEEPS)
     return {
         "items": items,
         "latent": _items_alone(latent),

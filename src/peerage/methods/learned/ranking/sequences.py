@@ -10,6 +10,7 @@ from peerage.core.sparse import SparseRows
 from peerage.data.histories import Histories
 from peerage.methods.cooccurrence import inverse_root
 from peerage.methods.item_tables import best_neighbors
+from peerage.methods.learned.ranking.sampling import SAMPLED_EVENTS, thinned
 
 WINDOW, DECAY = 10, 0.75
 SOURCE_DAMPING, TARGET_DAMPING, BASKET_DAMPING = 0.6, 0.3, 0.5
@@ -27,13 +28,14 @@ OFFSETS = {
 class Baskets:
     """A row for each of a user's distinct times, in order, so that ties have no order."""
 
-    def __init__(self, histories: Histories) -> None:
+    def __init__(self, histories: Histories, seed: int) -> None:
         events, order = histories.events, histories.in_time_order
         sizes, items = histories.basket_sizes, events.columns[order]
         baskets = SparseRows.of_runs(sizes, items, events.pattern().values, events.n_columns)
         self._users = events.rows[baskets.offsets[:-1]]
         by_size, counts = inverse_root(sizes, BASKET_DAMPING), baskets.column_counts
-        self._sources = baskets.scaled(by_size, inverse_root(counts, SOURCE_DAMPING)).transposed()
+        sources = baskets.scaled(by_size, inverse_root(counts, SOURCE_DAMPING)).transposed()
+        self._sources = thinned(sources, SAMPLED_EVENTS, seed + 2)
         self._targets = RightOperand(baskets.scaled(by_size, inverse_root(counts, TARGET_DAMPING)))
 
     def table(self, offsets: Mapping[int, float], k: int, runtime: Runtime) -> Best:

@@ -5,8 +5,9 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
-from peerage.core.sparse import sum_runs
+from peerage.core.sparse import add_at
 from peerage.data.ratings import Ratings
+from peerage.methods.learned.ranking.sampling import SAMPLED_EVENTS
 from peerage.methods.learned.ranking.signals import Signal
 
 # Time is cut into periods that have equally many events. A count spreads over the near ones.
@@ -19,7 +20,8 @@ class Trend:
     def __init__(self, train: Ratings, times: Tensor) -> None:
         device, items = times.device, train.histories.events.columns
         periods = torch.arange(PERIODS, device=device)
-        self._edges = times.sort().values[periods[1:] * len(times) // PERIODS]
+        sample = times[:: 1 + len(times) // SAMPLED_EVENTS].sort().values
+        self._edges = sample[periods[1:] * len(sample) // PERIODS]
         cells = items * PERIODS + self.periods(times)
         counts = cells.bincount(minlength=train.n_items * PERIODS).view(-1, PERIODS).float()
         distances = (periods[:, None] - periods).abs()
@@ -39,9 +41,9 @@ def item_statistics(
     columns = [torch.ones_like(own.events.values), own.events.per_entry(users).float().log()]
     columns += [0.7 ** own.steps.float() if "recency" in signals else columns[0]]
     columns += [(own.events.values >= train.relevant).float()]
-    order = own.events.columns.argsort(stable=True)
-    totals = sum_runs(torch.stack(columns, dim=1)[order], own.events.column_counts)
-    events, activity, near_end, liked = totals.T
+    events, activity, near_end, liked = (
+        add_at(train.n_items, own.events.columns, each) for each in columns
+    )
     found = {
         "popularity": items.float().log1p(),
         "activity of its users": activity / events.clamp_min(1),

@@ -20,14 +20,15 @@ from peerage.methods.ease import affordable_items, ridge_inverse
 from peerage.methods.item_tables import best_neighbors
 from peerage.methods.learned.ranking.new_items import NewItemsState, match_new_items
 from peerage.methods.learned.ranking.rating import RatingState, fit_rating, update_rating
+from peerage.methods.learned.ranking.sampling import shortened, some_users, thinned
 from peerage.methods.learned.ranking.segments import SegmentsState
 from peerage.methods.learned.ranking.sequences import OFFSETS, Baskets
 from peerage.methods.learned.ranking.signals import Signal, ease_size
 from peerage.methods.metadata import described_alike, descriptions
 
 NEIGHBORS = 100
-# The tables are made from samples of about this many of a user's items, and of an item's users.
-MOST_ITEMS, MOST_USERS = 300, 3000
+# A table draws on about this many of a user's items, and on this many pairs of events in all.
+MOST_ITEMS, MOST_TERMS = 300, 600_000_000
 EIGENVECTORS, PASSES, METADATA_DIMENSIONS = 256, 1, 64
 EIGENVECTORS_PER_ITEM, FEWEST_EIGENVECTORS = 12, 32
 WALK_SOURCE_DAMPING, WALK_TARGET_DAMPING = 0.8, 0.2
@@ -75,9 +76,7 @@ def fit_tables(
     )
     pairs, pattern = train.histories.pairs, train.histories.pattern
     if "spectrum" in signals:
-        graph = normalized_graph(pattern)
-        found = leading_eigenvectors(graph, graph.transposed(), _spectrum_size(pattern), PASSES)
-        state["eigenvalues"], state["eigenvectors"] = found
+        state["eigenvalues"], state["eigenvectors"] = _spectrum(pattern)
     if described is not None:
         size = min(METADATA_DIMENSIONS, described.n_columns)
         state["metadata"] = normalize(
@@ -121,7 +120,7 @@ def _neighbors(
     k = min(NEIGHBORS, int(items.count_nonzero()))
     tables = _by_shared_users(train, "walk" in signals, k, runtime)
     if "sequence" in signals:
-        baskets = Baskets(train.histories)
+        baskets = Baskets(train.histories, runtime.seed)
         needs = {"next": "recency", "together": "baskets"}
         for name, offsets in OFFSETS.items():
             if needs.get(name, "sequence") in signals:
@@ -137,9 +136,9 @@ def _neighbors(
 
 def _by_shared_users(train: Ratings, walk: bool, k: int, runtime: Runtime) -> dict[str, Best]:
     pattern, (users, items) = train.histories.pattern, train.activity
-    targets = _sample(pattern, MOST_ITEMS, runtime.seed)
-    sources = _sample(pattern.transposed(), MOST_USERS, runtime.seed + 1)
-    sources = sources.with_values(sources.per_entry(items / sources.counts.clamp_min(1)))
+    targets = shortened(pattern, MOST_ITEMS, runtime.seed)
+    terms_each = (users * targets.counts).sum().item() / max(len(pattern.rows), 1)
+    sources = thinned(pattern.transposed(), MOST_TERMS / max(terms_each, 1), runtime.seed + 1)
     tables = {"cooccurrence": cooccurrence_table(pattern, sources, targets, k, runtime)}
     if walk:
         out = sources.scaled(inverse_root(items, WALK_SOURCE_DAMPING), inverse_root(users, 1))
@@ -148,19 +147,24 @@ def _by_shared_users(train: Ratings, walk: bool, k: int, runtime: Runtime) -> di
     return tables
 
 
+def _spectrum(pattern: SparseRows) -> tuple[Tensor, Tensor]:
+    """The graph's leading eigenvalues (D,) and vectors (I, D)."""
+    sample = some_users(pattern)
+    graph = normalized_graph(sample)
+    values, vectors = leading_eigenvectors(
+        graph, graph.transposed(), _spectrum_size(pattern), PASSES
+    )
+    if sample is pattern:
+        return values, vectors
+    # One step on the whole graph places the items that the sample has seldom or never.
+    graph = normalized_graph(pattern)
+    return values, normalize(graph.transposed().times(graph.times(vectors)), dim=0)
+
+
 def _spectrum_size(pattern: SparseRows) -> int:
     """Short histories cannot be placed in many dimensions, and each one slows every list."""
     length = len(pattern.rows) / max(int(pattern.counts.count_nonzero()), 1)
     return min(max(round(EIGENVECTORS_PER_ITEM * length), FEWEST_EIGENVECTORS), EIGENVECTORS)
-
-
-def _sample(pattern: SparseRows, most: int, seed: int) -> SparseRows:
-    """About `most` entries of each longer row, so that the tables' cost is linear in events."""
-    draws = torch.rand(
-        len(pattern.rows), generator=torch.Generator().manual_seed(seed), device="cpu"
-    )
-    shares = pattern.per_entry(most / pattern.counts.clamp_min(most))
-    return pattern.where(draws.to(shares.device) < shares)
 
 
 def _merged(tables: Mapping[str, Best], n_items: int, runtime: Runtime) -> Best:
@@ -186,6 +190,7 @@ def _mean_row_sum(table: Best) -> Tensor:
 def _ease(
     pattern: SparseRows, head: Tensor, power: float, shared: float, own: float, runtime: Runtime
 ) -> Tensor:
+    pattern = some_users(pattern)
     pairs, lengths = max(len(pattern.rows), 1), pattern.counts
     weights = inverse_root(lengths, power / 2) * (pairs / lengths.count_nonzero().clamp_min(1)) ** (
         power / 2
