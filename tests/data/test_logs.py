@@ -143,3 +143,10 @@ def test_the_named_logs_have_their_usual_splits(real_data, name, trained, tested
 def test_online_retail_is_read_as_it_stands(real_data):
     log = peerage.read_ratings(real_data / "online-retail" / "online-retail.csv.gz")
     assert log.summary() == "397,924 events, 4,339 users, 3,665 items" and log.repeats
+
+
+def test_events_are_put_in_time_order_on_both_sides_of_1970():
+    times = [5.5, -3.0, 0.0, -1e9, 1e9, -0.0, -2.5]
+    frame = pd.DataFrame({"user": 1, "item": range(7), "timestamp": times})
+    own = peerage.Ratings.from_frame(frame).histories
+    assert own.events.columns[own.in_time_order].tolist() == [3, 1, 6, 2, 5, 0, 4]

@@ -334,16 +334,34 @@ def test_factors_from_a_start_or_a_sample_are_as_good_as_from_nothing(monkeypatc
     assert started != plain != sampled and max(started, sampled) < 1.005 * plain
 
 
-def test_items_are_compared_on_the_ratings_of_heavy_raters():
-    ratings = long_tailed(400, 200, 20_000)
+def test_the_most_rated_items_are_compared_on_the_ratings_of_heavy_raters(monkeypatch):
+    monkeypatch.setattr(sources, "POOLED_ITEMS", 150)
+    ratings, seen = long_tailed(400, 200, 20_000), 0
     heavy = sources.heavy_raters(ratings.counts[0], sources.ITEM_POOLS * 1000)
     model = peerage.Learned(epochs=1, sweeps=1, pool=1000, device="cpu").fit(ratings)
     source, rated = model.fitted.predictor.features.sources[1], ratings.by_user.pattern().dense()
-    shared = rated[heavy].T @ rated[heavy]
-    assert 10 < len(heavy) < 100
-    for pairs, entries, features in source.neighbors(
-        ratings.users[::50], ratings.items[::50], None
-    ):
-        expected = shared[ratings.items[::50][pairs, None], ratings.items[entries]]
-        found = (2 * features[..., 2] + 3).exp()
-        torch.testing.assert_close(found[entries >= 0], expected[entries >= 0])
+    shared, users, items = rated[heavy].T @ rated[heavy], ratings.users[::50], ratings.items[::50]
+    compared = ratings.counts[1].argsort(descending=True, stable=True).argsort() < 150
+    assert 10 < len(heavy) < 100 and not compared[items].all()
+    for pairs, entries, features in source.neighbors(users, items, None):
+        filled, others, seen = entries >= 0, ratings.items[entries], seen + len(pairs)
+        assert compared[others[filled]].all() and not filled[~compared[items[pairs]]].any()
+        assert (ratings.users[entries] == users[pairs, None])[filled].all()
+        overlaps = (2 * features[..., 2] + 3).exp()
+        torch.testing.assert_close(overlaps[filled], shared[items[pairs, None], others][filled])
+    assert seen >= len(users)
+
+
+def test_a_dense_pool_of_users_gives_the_same_predictions(monkeypatch):
+    train, test = next(Holdout().cut(long_tailed(400, 200, 12_000)))
+    model = peerage.Learned(epochs=1, sweeps=1, pool=2000, device="cpu").fit(train)
+    assert model.fitted.predictor.features.sources[0]._comparison.few_others
+    monkeypatch.setattr(sources, "DENSE_POOL_CELLS", 0)
+    plain = model.method.predictor(model.ratings, model.state, model.runtime)
+    known = (train.counts[0][test.users] > 0) & (train.counts[1][test.items] > 0)
+    found, expected = (
+        each.predict(test.users[known], test.items[known])
+        for each in (model.fitted.predictor, plain)
+    )
+    torch.testing.assert_close(found.margins, expected.margins)
+    torch.testing.assert_close(found.values, expected.values)

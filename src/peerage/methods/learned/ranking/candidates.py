@@ -23,8 +23,9 @@ CANDIDATES = 200
 POPULAR, POPULAR_WEIGHT, POPULAR_HALF_LIFE_DAYS = 30, 0.002, 30
 # What a new item counts, times its discount, for a history that holds its match.
 NEW_ITEM_WEIGHT = 1.0
-# In floats for each candidate: the work of one query, and of one item of its history.
-QUERY_COST, PAIR_COST = 600, 6
+# In floats for each candidate: the work of one query, and of one item of its history. An item
+# counts three times its memory, since long histories gain most from staying in cache.
+QUERY_COST, PAIR_COST = 600, 18
 # `Slots` takes memory for each query and each distinct candidate of a block.
 MOST_AT_ONCE = 2048
 
@@ -75,7 +76,7 @@ class Candidates:
     ) -> None:
         """Call `use` on the inputs of each run of the queries, in any order. `items` is (B, C)."""
         costs = QUERY_COST + PAIR_COST * queries.events.pairs.counts
-        size = self._runtime.block_size(FLOAT * items.size(1), cache_mb=64)
+        size = self._runtime.block_size(FLOAT * items.size(1), cache_mb=192)
 
         def work(rows: slice) -> None:
             own = queries
