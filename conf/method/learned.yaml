@@ -4,7 +4,7 @@ objective: squared  # squared (best RMSE) or absolute (best MAE)
 coverage: 0.9  # the share of ratings that the intervals should hold
 k: auto  # neighbours on each side, up to 200; auto is 20, or 50 on small, sparse data
 neighbors: true
-pool: 400000  # user neighbours come from the heaviest raters, who have so many ratings in all
+pool: 400000  # neighbours come from the heaviest raters, who have so many ratings; null takes everyone
 factors: 32  # at most; sparse data gets fewer
 covariance: true  # used only on a small, densely rated catalogue
 sweeps: auto  # from 6 where users and items have many ratings to 16 on small, sparse data
