@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import math
 import sys
 import tempfile
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -49,16 +51,17 @@ def lists(dataset: str, folder: Path, sample: int | None) -> dict:
     return {"seconds": seconds(model.recommend, users) * len(everyone) / len(users)}
 
 
-def measure(checkout: Path, job: str, sample: int | None) -> dict:
+def measure(checkout: Path, job: str, sample: int | None, limit: float) -> dict:
     kind, dataset = job.split(":")
     launch = [sys.executable, "-c", LAUNCH, checkout / "src", ROOT]
     with tempfile.TemporaryDirectory() as scratch:
         if kind == "train":
             return watch(
-                [*launch, "peerage", kind, f"dataset={dataset}", f"hydra.run.dir={scratch}"]
+                [*launch, "peerage", kind, f"dataset={dataset}", f"hydra.run.dir={scratch}"],
+                limit_seconds=limit,
             )
         worker = ["--worker", job, scratch, *(["--samples", sample, sample] if sample else [])]
-        figures = watch([*launch, "benchmarks.releases", checkout, *worker])
+        figures = watch([*launch, "benchmarks.releases", checkout, *worker], limit_seconds=limit)
         if "failure" in figures:
             return figures
         return figures | json.loads((Path(scratch) / "figures.json").read_bytes())
@@ -76,6 +79,12 @@ def main(arguments: list[str]) -> None:
         metavar=("OTHER", "OWN"),
         help="time lists for about this many users, and scale",
     )
+    parser.add_argument(
+        "--patience",
+        type=float,
+        default=math.inf,
+        help="stop the other after this many times our time",
+    )
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args(arguments)
     if options.worker:
@@ -87,10 +96,10 @@ def main(arguments: list[str]) -> None:
         parser.error(f"{options.checkout} has no src/peerage")
     print(describe_machine())
     for job in options.jobs:
-        other, own = (
-            measure(options.checkout, job, options.samples[0]),
-            measure(ROOT, job, options.samples[1]),
-        )
+        started = time.perf_counter()
+        own = measure(ROOT, job, options.samples[1], math.inf)
+        limit = options.patience * (time.perf_counter() - started)
+        other = measure(options.checkout, job, options.samples[0], limit)
         columns = [name for name in ("seconds", "peak_gb", "MAE", "RMSE") if name in own | other]
         rows = [
             [name, each["failure"]]

@@ -1,6 +1,7 @@
 """Time a call, or a process and the memory that it takes."""
 
 import contextlib
+import math
 import os
 import platform
 import signal
@@ -33,22 +34,27 @@ def seconds(job: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def watch(command: Sequence[object], limit_gb: float = MEMORY_LIMIT_GB) -> dict:
+def watch(
+    command: Sequence[object], limit_gb: float = MEMORY_LIMIT_GB, limit_seconds: float = math.inf
+) -> dict:
     """`seconds` and `peak_gb`, children included; or `failure`."""
     with tempfile.TemporaryFile() as output:
-        started, peak = time.perf_counter(), 0.0
+        started, peak, late = time.perf_counter(), 0.0, False
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family) / GB)
-                if peak > limit_gb:
+                late = time.perf_counter() - started > limit_seconds
+                if peak > limit_gb or late:
                     for member in family:
                         member.kill()
             # Looking takes processor time from the job, so a long job is looked at less often.
             time.sleep(POLL_SECONDS if time.perf_counter() - started < 1 else 5 * POLL_SECONDS)
         if process.returncode == 0:
             return {"seconds": time.perf_counter() - started, "peak_gb": peak}
+        if late:
+            return {"failure": f"stopped after {limit_seconds:.0f} s"}
         output.seek(0)
         last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
     starved = "MemoryError" in last_line or "bad_alloc" in last_line

@@ -4,10 +4,11 @@ import pytest
 import torch
 
 import peerage
+from peerage.core.runtime import Runtime
 from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout
 from peerage.evaluation.protocol import evaluate
-from peerage.methods.learned.ranking import sampling, sequences, tables
+from peerage.methods.learned.ranking import sampling, sequences, similar_users, tables
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -31,3 +32,16 @@ def test_lists_from_samples_are_nearly_as_good(demo, monkeypatch):
     monkeypatch.setattr(tables, "MOST_TERMS", 10 * len(demo))
     sampled = quality()
     assert sampled != whole and sampled > 0.9 * whole
+
+
+def test_a_long_history_is_compared_by_its_rarest_items(monkeypatch):
+    monkeypatch.setattr(similar_users, "USERS_PER_QUERY", 100)
+    ratings = long_tailed(200, 100, 3000)
+    counts, pairs = ratings.counts[1].tolist(), ratings.histories.pattern
+    kept = similar_users.SimilarUsers(ratings, Runtime(device="cpu"))._rarest(pairs)
+    assert len(kept.rows) < len(pairs.rows)
+    for user in range(200):
+        expected, reached = [], 0
+        for item in sorted(pairs.columns[pairs.rows == user].tolist(), key=counts.__getitem__):
+            expected, reached = expected + [item] * (reached < 100), reached + counts[item]
+        assert kept.columns[kept.rows == user].tolist() == expected

@@ -191,7 +191,7 @@ def _test_lists(
     runtime = fitted.runtime
     if fitted.ranker is not None and fitted.predictor is not None:
         started = runtime.clock()
-        fitted.ranker()
+        fitted.ranker().built()
         result.metrics["rank_seconds"] = runtime.clock() - started
     if (task := _task(fitted.train, test, runtime.seed, wanted)) is None:
         return

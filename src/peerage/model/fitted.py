@@ -54,15 +54,19 @@ class Answers(NamedTuple):
 class FittedRanker(NamedTuple):
     method: Method
     state: State
-    ranker: Ranker
+    built: Lazy[Ranker]  # Saving needs the state alone.
 
     @classmethod
     def of(cls, method: Method, train: Ratings, state: State, runtime: Runtime) -> Self:
-        return cls(method, state, method.item_ranker(train, state, runtime))
+        return cls(method, state, Lazy(partial(method.item_ranker, train, state, runtime)))
 
     @classmethod
     def fit(cls, method: Method, train: Ratings, runtime: Runtime) -> Self:
         return cls.of(method, train, method.fit_ranker(train, runtime), runtime)
+
+    @property
+    def ranker(self) -> Ranker:
+        return self.built()
 
     @property
     def name(self) -> str:

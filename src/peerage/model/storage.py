@@ -78,6 +78,7 @@ def save_model(fitted: Fitted, folder: Path, replaces: str | None = None) -> str
     }
     text = json.dumps(_without_tensors(states, "", tensors))
     parts = {"state.json": text.encode(), "state.safetensors": save(tensors)}
+    del tensors  # These copies make room for the ratings' bytes.
     manifest = {
         "format": FORMAT,
         "peerage": version("peerage"),

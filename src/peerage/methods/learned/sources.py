@@ -25,7 +25,7 @@ RESIDUAL_STEPS = 20
 PAIRS_AT_ONCE, LEAST_LOAD = 8192, 50
 # Comparing everyone measures each pair once, so it costs no more up to about this many pools.
 WHOLE_POOLS = 2.7
-DENSE_POOL_CELLS = 2**24
+DENSE_POOL_CELLS = 2**25
 ITEM_POOLS, POOLED_ITEMS = 5, 8192
 
 
