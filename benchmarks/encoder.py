@@ -42,7 +42,8 @@ def our_step(module: Regressor) -> Callable[[torch.Tensor], None]:
 
     def step(rows: torch.Tensor) -> None:
         optimizer.zero_grad()
-        module.objective(rows)[1].backward()
+        module.loss(rows).backward()
+        module.on_before_optimizer_step(optimizer)
         optimizer.step()
 
     return step

@@ -33,17 +33,17 @@ from peerage.neighbors.comparison import Comparison
 from peerage.training.module import Regressor
 
 work = {"rows": 0, "examples": 0}
-blocks, objective = Comparison.blocks, Regressor.objective
+blocks, loss = Comparison.blocks, Regressor.loss
 
 def counted_blocks(self, rows, *rest):
     work["rows"] += len(rows)
     return blocks(self, rows, *rest)
 
-def counted_objective(self, rows):
+def counted_loss(self, rows):
     work["examples"] += len(rows)
-    return objective(self, rows)
+    return loss(self, rows)
 
-Comparison.blocks, Regressor.objective = counted_blocks, counted_objective
+Comparison.blocks, Regressor.loss = counted_blocks, counted_loss
 ((train, test),) = Holdout().cut(peerage.load_dataset("demo"))
 results = {}
 for name, settings in json.loads(sys.argv[1]).items():

@@ -39,7 +39,7 @@ train_network = loop.train_network
 def train_on_cpu(model, examples, validation, config, on_card, key):
     """Lightning knows no such device. It gets copies, once the card has computed both losses."""
     module = Regressor(model, examples, validation, config, on_card)
-    module.objective(config.order(examples, on_card.generator())[:8]), module.validation_loss()
+    module.loss(config.order(examples, on_card.generator())[:8]), module.validation_loss()
     copies = [
         network.Examples(tuple(t.cpu() for t in e.inputs), e.targets.cpu())
         for e in (examples, validation)
@@ -98,7 +98,7 @@ def costs():
 
 
 def other_paths():
-    """Very sparse data, a tail of items, a dense Gaussian, a shared pass and tuning."""
+    """Very sparse data, a tail of items, a Gaussian, a small pool, a shared pass and tuning."""
     card, sparse = (
         {"device": CARD, "memory_gb": 1},
         list(Holdout().cut(long_tailed(700, 400, 3000))),
@@ -111,6 +111,8 @@ def other_paths():
     comparison.CO_RATING_COST = usual
     dense = list(Holdout().cut(long_tailed(3000, 20, 15_000)))
     runs += [evaluate(peerage.Learned(epochs=1, sweeps=1, k=3, **card), dense)]
+    pooled = Holdout().cut(long_tailed(400, 200, 12_000))
+    runs += [evaluate(peerage.Learned(epochs=1, sweeps=1, pool=2000, **card), pooled)]
     runs += [evaluate(peerage.PGA(k=3, device=CARD, memory_gb=0.05), dense)]
     runs += [evaluate(peerage.WGA(k=5, **card), FOLDS, shared_k=[5, 9])]
     runs += [evaluate(peerage.KNN(item_based=True, tune={"k": [3, 9]}, **card), FOLDS)]

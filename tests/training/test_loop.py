@@ -5,9 +5,12 @@ import pytest
 import torch
 
 import peerage
+from peerage.core.runtime import Runtime
 from peerage.data.datasets.demo import demo
 from peerage.data.splits import hold_out
+from peerage.training.factors import Factors
 from peerage.training.module import Regressor
+from peerage.training.network import Examples, TrainingConfig
 
 SMALL = demo(n_users=40, n_items=30)
 
@@ -107,3 +110,20 @@ def test_case_mf_learns_alike_on_any_unit(unit):
         for each in (1, unit)
     )
     assert (scaled / unit).tolist() == pytest.approx(usual.tolist(), abs=0.01)
+
+
+def test_the_penalties_gradients_are_those_of_autograd():
+    network = Factors(SMALL, 3, 1.5)
+    examples = Examples((SMALL.users, SMALL.items), SMALL.values)
+    config = TrainingConfig(1, 16, 0.1, loss_unit=2.0)
+    module = Regressor(network, examples, examples, config, Runtime(device="cpu"))
+    tables = network.users, network.items
+    penalty = sum(
+        (table.square() * network.costs(counts, 3)).sum() * network.std**2
+        for table, counts in zip(tables, SMALL.counts, strict=True)
+    )
+    rows = torch.arange(16)
+    expected = torch.autograd.grad((module.loss(rows) + penalty / len(SMALL)) / 2, tables)
+    (module.loss(rows) / 2).backward()
+    module.on_before_optimizer_step(None)
+    torch.testing.assert_close(tuple(table.grad for table in tables), expected)

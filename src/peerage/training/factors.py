@@ -47,7 +47,8 @@ class Factors(Scaled):
         for name, counts in zip(("users", "items"), train.counts, strict=True):
             table = nn.functional.pad(START_STD * torch.randn(len(counts), factors), (1, 0))
             self.register_parameter(name, nn.Parameter(table))
-            self.register_buffer(f"{name}_cost", self.costs(counts, factors), persistent=False)
+            costs = self.std**2 * self.costs(counts, factors)
+            self.register_buffer(f"{name}_cost", costs, persistent=False)
 
     def costs(self, counts: Tensor, factors: int) -> Tensor:
         """(R,) -> (R, 1 + F)."""
@@ -68,9 +69,8 @@ class Factors(Scaled):
         product = (user * item).sum(dim=1) - offsets[0] * offsets[1]
         return self.rating(product + offsets[0] + offsets[1])
 
-    def penalty(self) -> Tensor:
-        tables = ((self.users, self.users_cost), (self.items, self.items_cost))
-        return self.std**2 * torch.stack([(t.square() * cost).sum() for t, cost in tables]).sum()
+    def penalties(self) -> list[tuple[nn.Parameter, Tensor]]:
+        return [(self.users, self.users_cost), (self.items, self.items_cost)]
 
     def solve_rows(self, history: SparseRows, item_rows: Tensor) -> Tensor:
         """Rows for Q users, by ridge regression on the items' rows, or the other way round.

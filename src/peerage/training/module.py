@@ -62,20 +62,25 @@ class Regressor(LightningModule):
         chosen: Any = batches[check :: self.checks]
         return DataLoader(chosen, batch_size=None, generator=torch.Generator())
 
-    def objective(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss on some examples, without and with the network's penalty."""
+    def loss(self, rows: Tensor) -> Tensor:
         inputs, targets = self.examples.take(rows)
-        loss = self.config.loss(self.network(*inputs), targets)
-        return loss, loss + self.network.penalty() / len(self.examples.targets)
+        return self.config.loss(self.network(*inputs), targets)
 
     def training_step(self, rows: Tensor) -> Tensor:
         own = rows.tensor_split(self.ranks)[self.global_rank]
         # A rank that is left no example takes part with no weight.
-        weight = len(own) * self.ranks / len(rows)
-        loss, penalized = self.objective(own if len(own) else rows)
-        self._losses.append(weight * loss.detach())
+        loss = len(own) * self.ranks / len(rows) * self.loss(own if len(own) else rows)
+        self._losses.append(loss.detach())
         self._bar.update()
-        return weight / self.config.loss_unit * penalized
+        return loss / self.config.loss_unit
+
+    @torch.no_grad()
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        """Add the penalties' gradients in one pass over each table. Autograd takes several."""
+        share = 2 / len(self.examples.targets) / self.config.loss_unit
+        for weights, costs in self.network.penalties():
+            assert weights.grad is not None
+            weights.grad.addcmul_(weights, costs, value=share)
 
     @torch.no_grad()
     def validation_loss(self) -> float:

@@ -19,9 +19,9 @@ Built = TypeVar("Built", bound="Network")
 class Network(nn.Module):
     """`forward` maps a batch of each input, (B, ...), to ratings (B,)."""
 
-    def penalty(self) -> Tensor | float:
-        """Added to the loss summed over all the training examples."""
-        return 0.0
+    def penalties(self) -> list[tuple[nn.Parameter, Tensor]]:
+        """Parameters w with costs c. The summed loss of all examples gains the sum of c w^2."""
+        return []
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """For AdamW. A group may set its own `lr` and `weight_decay`."""

@@ -99,9 +99,9 @@ class TextFactors(Factors):
         rows = rows + self.dropout(nn.functional.normalize(embeddings)) @ self.embedding_weights
         return rows.index_select(0, places)
 
-    def penalty(self) -> Tensor:
-        on_text = EMBEDDING_PENALTY * self.std**2 * self.embedding_weights.square().sum()
-        return super().penalty() + on_text
+    def penalties(self) -> list[tuple[nn.Parameter, Tensor]]:
+        cost = self.embedding_weights.new_full((), EMBEDDING_PENALTY * self.std**2)
+        return [*super().penalties(), (self.embedding_weights, cost)]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: list[dict[str, Any]] = [{"params": list(self.parameters(recurse=False))}]
