@@ -8,6 +8,7 @@
 
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from peerage.core.errors import PeerageError as PeerageError
@@ -17,6 +18,9 @@ from peerage.methods import METHODS
 # They read this as PyTorch loads. `core.threads` looks after GNU's, which Linux wheels use.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("KMP_BLOCKTIME", "0")
+# Huge pages spare a large tensor most of its page faults. PyTorch reads this at its first tensor.
+if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 if TYPE_CHECKING:
     from peerage.data.datasets import load_dataset as load_dataset

@@ -1,5 +1,7 @@
 """The `peerage` command. Each subcommand is imported when it is called, so help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -23,6 +25,7 @@ COMMANDS = {
     "split": "write the folds as files, for another tool to learn from",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130
+OBJECTS_PER_COLLECTION = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"peerage {peerage.__version__}")
         return 0
     show_notices()
+    _collect_less_often()
     try:
         if command not in COMMANDS:
             raise PeerageError(f"unknown command '{command}'; try {', '.join(COMMANDS)}")
@@ -53,6 +57,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def _collect_less_often() -> None:
+    """The libraries make many lasting objects, and scanning those again and again takes seconds."""
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def _usage() -> str:
