@@ -15,8 +15,8 @@ LIKE_LENGTH, FEW_CELLS = 0.8, 2**15
 
 OF_THE_PATTERN = ("counts", "offsets", "starts", "column_counts")
 
-# Some rows (B,), their entries' positions (B, L), and which of those are real.
-PaddedRows = tuple[Tensor, Tensor, Tensor]
+# Some rows (B,), and which of L places in each hold an entry (B, L).
+PaddedRows = tuple[Tensor, Tensor]
 
 
 def sum_runs(values: Tensor, counts: Tensor) -> Tensor:
@@ -164,6 +164,12 @@ class SparseRows:
         columns, values = (part.index_select(0, positions) for part in (self.columns, self.values))
         return SparseRows(runs, columns, values, len(rows), self.n_columns)
 
+    def sampled(self, entries: int) -> "SparseRows":
+        """Evenly spaced rows, with one to two times so many entries. A smaller matrix is itself."""
+        if (step := len(self.rows) // entries) <= 1:
+            return self
+        return self.take(torch.arange(0, self.n_rows, step, device=self.rows.device))
+
     def between(self, start: int, stop: int) -> "SparseRows":
         """A run of rows, which shares these columns and values."""
         if stop - start == self.n_rows:
@@ -199,9 +205,8 @@ class SparseRows:
             end = min(
                 max(alike, start + FEW_CELLS // width), start + max(1, cells // width), filled
             )
-            rows, places = order[start:end], torch.arange(width, device=order.device)
-            real = places < counts[start:end, None]
-            yield rows, (self.offsets[rows, None] + places).mul_(real), real
+            places = torch.arange(width, dtype=torch.int32, device=order.device)
+            yield order[start:end], places < counts[start:end, None].int()
             start = end
 
     def times(self, table: Tensor) -> Tensor:

@@ -36,27 +36,38 @@ def top_k(scores: Tensor, k: int, *, in_order: bool = False) -> Tensor:
         members = torch.arange(GROUP, device=scores.device)[:, None]
         positions = torch.add(members, groups[:, None], alpha=GROUP).flatten(1)  # (B, GROUP * k)
         scores = scores.gather(1, positions)
-    return _smallest(_keys(scores, positions), min(k, width), in_order) & 0xFFFFFFFF
+    keys = _keys(as_integers(scores), positions, positions.new_empty(scores.shape))
+    return _smallest(keys, min(k, width), in_order) & 0xFFFFFFFF
 
 
 def best_entries(matrix: SparseRows, columns: Tensor, values: Tensor) -> None:
     """Write each row's largest entries that are above 0 to `columns` and `values`. (R, k) each."""
-    keys = _keys(matrix.values, matrix.columns)
-    for rows, positions, real in matrix.by_length(PADDED_CELLS):
+    if not (blocks := list(matrix.by_length(PADDED_CELLS))):
+        return
+    # A row is copied as a window of the keys, which may reach past the last.
+    keys = matrix.rows.new_empty(len(matrix.rows) + blocks[0][1].size(1))
+    _keys(matrix.values.view(torch.int32).clamp_min(0), matrix.columns, keys[: len(matrix.rows)])
+    for rows, real in blocks:
+        windows = keys.unfold(0, real.size(1), 1)
         # The key 0 stands for a score of 0.
-        padded = keys.index_select(0, positions.flatten()).view_as(real).mul_(real)
+        padded = windows.index_select(0, matrix.offsets[rows]).masked_fill_(~real, 0)
         best = _smallest(padded, min(columns.size(1), real.size(1)), in_order=True)
         found = (best >> 32).neg_().clamp_min_(0).int().view(torch.float32)
         columns[rows, : best.size(1)] = (best & 0xFFFFFFFF).masked_fill_(found == 0, -1)
         values[rows, : best.size(1)] = found
 
 
-def _keys(scores: Tensor, positions: Tensor) -> Tensor:
-    """Distinct integers, least for the best: the score's bits above, and the position below."""
-    bits = scores.view(torch.int32)
+def as_integers(floats: Tensor) -> Tensor:
+    """Integers of the same width and order, which sort far faster. -0.0 comes before 0.0."""
+    bits = floats.view(torch.int64 if floats.dtype == torch.float64 else torch.int32)
+    kind = torch.iinfo(bits.dtype)
     # Negative floats count down as integers; this turns them round.
-    ordered = (bits >> 31).bitwise_and_(0x7FFFFFFF).bitwise_xor_(bits).long()
-    return torch.sub(positions, ordered, alpha=2**32, out=ordered)
+    return (bits >> kind.bits - 1).bitwise_and_(kind.max).bitwise_xor_(bits)
+
+
+def _keys(scores: Tensor, positions: Tensor, out: Tensor) -> Tensor:
+    """Distinct integers, least for the best: the int32 score above, and the position below."""
+    return torch.sub(positions, out.copy_(scores), alpha=2**32, out=out)
 
 
 def _smallest(keys: Tensor, k: int, in_order: bool) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from peerage.core.sparse import SparseRows, sum_runs
+from peerage.core.topk import as_integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,9 @@ class Histories:
     @cached_property
     def repeats(self) -> Tensor:
         """How many events each of the P pairs has. (P,)."""
-        return self._cells.unique_consecutive(return_counts=True)[1]
+        counts = self._cells.unique_consecutive(return_counts=True)[1]
+        # Where no pair repeats, one number stands for all.
+        return counts.new_ones(1).expand(len(self)) if len(counts) == len(self) else counts
 
     @cached_property
     def pairs(self) -> SparseRows:
@@ -45,14 +48,14 @@ class Histories:
 
     @cached_property
     def steps(self) -> Tensor:
-        """How many of the user's distinct times are later than each event. (N,)."""
+        """How many of the user's distinct times are later than each event. (N,) int32."""
         events, order = self.events, self.in_time_order
         if self.times is None or len(self) == 0:
-            return torch.zeros_like(events.rows)
+            return torch.zeros_like(events.rows, dtype=torch.int32)
         times = self.times[order]
         # `order` keeps each user's events together, so `events.rows` holds for it too.
         begins = (times != times.roll(1)) | (events.rows != events.rows.roll(1))
-        numbers = begins.cumsum(0)
+        numbers = begins.cumsum(0, dtype=torch.int32)
         latest = numbers[events.per_entry(events.offsets[1:]) - 1]
         return torch.empty_like(numbers).index_copy_(0, order, latest - numbers)
 
@@ -62,9 +65,7 @@ class Histories:
         rows = self.events.rows
         if self.times is None:
             return torch.arange(len(rows), device=rows.device)
-        # Integers sort far faster. A negative float's bits count down, so they are turned round.
-        bits = (self.times + 0.0).view(torch.int64)
-        order = (bits >> 63).bitwise_and_(2**63 - 1).bitwise_xor_(bits).argsort(stable=True)
+        order = as_integers(self.times + 0.0).argsort(stable=True)
         return order[rows[order].int().argsort(stable=True)]
 
     @cached_property

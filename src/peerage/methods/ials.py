@@ -62,7 +62,9 @@ def solve_rows(extra: SparseRows, blocks: list[PaddedRows], others: Tensor) -> T
     solved = others.new_zeros(extra.n_rows, size)
 
     def solve(block: PaddedRows) -> None:
-        rows, positions, real = block
+        rows, real = block
+        places = torch.arange(real.size(1), device=rows.device)
+        positions = (extra.offsets[rows, None] + places).mul_(real)
         roots = extra.values[positions].sqrt()[..., None]  # (B, L, 1)
         design = torch.nn.functional.embedding(extra.columns[positions], others)
         design, targets = design.mul_(roots * real[..., None]), roots + 1 / roots

@@ -34,7 +34,7 @@ def popularity(train: Ratings, half_life_days: float | None = None) -> Tensor:
     own = train.histories
     if half_life_days is None or own.times is None or train.order_only:
         return items / users.count_nonzero()
-    weights = 0.5 ** ((train.latest_time - own.times) / (half_life_days * DAY))
+    weights = (own.times - train.latest_time).div_(half_life_days * DAY).exp2_()
     by_pair = own.by_pair(weights.float()) / own.repeats
     return add_at(train.n_items, own.pairs.columns, by_pair) / users.count_nonzero()
 
