@@ -90,6 +90,13 @@ class HasIntervals(Protocol):
 
 
 @runtime_checkable
+class SkipsMargins(Protocol):
+    def without_margins(self) -> Predictor:
+        """The same values, perhaps for less work. Lists have no intervals."""
+        ...
+
+
+@runtime_checkable
 class HasColdItems(Protocol):
     @property
     def cold_items(self) -> Tensor:

@@ -21,6 +21,7 @@ from peerage.methods.base import (
     HasIntervals,
     Method,
     Predictor,
+    SkipsMargins,
     State,
     TakesQueries,
     Timed,
@@ -205,14 +206,18 @@ class Fitted:
             raise PeerageError(f"{name} ranks items and predicts no ratings; use recommend")
         return self.predictor
 
-    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Answers:
+    def predict(
+        self, users: Tensor, items: Tensor, times: Tensor | None = None, *, bounds: bool = True
+    ) -> Answers:
         """A rating on the scale, and its `Source`, for every pair. (P,) each."""
         predictor, values = self.rating_predictor(), self.train.values.new_empty(len(users))
         known_user, known_item = self.known(users, items)
         sources = torch.where(known_user, Source.unknown_item, Source.unknown_user)
         sources.masked_fill_(~known_user & ~known_item, Source.unknown_user_and_item)
         margins = None
-        if isinstance(predictor, HasIntervals):
+        if not bounds and isinstance(predictor, SkipsMargins):
+            predictor = predictor.without_margins()
+        elif bounds and isinstance(predictor, HasIntervals):
             margins = torch.full_like(values, predictor.fallback_margin)
         known = known_user & known_item
         if len(pairs := known.nonzero().squeeze(1)):
@@ -232,8 +237,8 @@ class Fitted:
         values = values.clamp(*self.train.scale)
         if margins is None:
             return Answers(values, sources, None)
-        bounds = torch.stack([values - margins, values + margins]).clamp(*self.train.scale)
-        return Answers(values, sources, bounds)
+        ends = torch.stack([values - margins, values + margins])
+        return Answers(values, sources, ends.clamp(*self.train.scale))
 
     def _require_numbers(self, values: Tensor) -> None:
         if count := int(values.isnan().sum()):

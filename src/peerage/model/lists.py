@@ -149,7 +149,7 @@ def _offered(fitted: Fitted, ranker: Ranker, request: ListRequest) -> Tensor:
 def _predict(fitted: Fitted, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
     """The predictions and their sources, and 0 where there is no item. (B,), (B, C) -> (B, C)."""
     rows, places = (items >= 0).nonzero().T
-    answers = fitted.predict(users[rows], items[rows, places])
+    answers = fitted.predict(users[rows], items[rows, places], bounds=False)
     predictions, sources = answers.values.new_zeros(items.shape), torch.zeros_like(items)
     predictions[rows, places], sources[rows, places] = answers.values, answers.sources
     return predictions, sources

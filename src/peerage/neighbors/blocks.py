@@ -12,6 +12,8 @@ from peerage.core.sparse import SparseRows
 from peerage.core.topk import padded_width
 from peerage.neighbors.sums import ScaledRows, Sums, Total
 
+DENSE_OTHERS_CELLS = 2**25
+
 
 class Block(NamedTuple):
     """B rows, and each measure between them and W others: (B, W).
@@ -52,8 +54,6 @@ class Operands:
     floor: float = 0.0  # Every measure of two rows that share no column.
     queries: SparseRows | None = None  # In the units of `others`.
     same_as: Tensor | None = None  # (Q,), the training row that each query extends, or -1
-    # The others are few, and have far more ratings each than a query, so they are the dense side.
-    few_others: bool = False
 
     @property
     def own(self) -> SparseRows:
@@ -66,6 +66,14 @@ class Operands:
     @property
     def exact_degree(self) -> int:
         return self.others.exact_degree if self.queries is None else 0
+
+    @property
+    def few_others(self) -> bool:
+        """Whether the others are the dense side: fewer than the queries, and far longer each."""
+        own, others = self.own, self.others.matrix
+        longer = len(others.rows) * own.n_rows > 2 * len(own.rows) * others.n_rows
+        fits = others.n_rows * others.n_columns <= DENSE_OTHERS_CELLS
+        return others.n_rows < own.n_rows and longer and fits
 
     @cached_property
     def co_ratings(self) -> Tensor:

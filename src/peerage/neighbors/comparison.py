@@ -27,8 +27,6 @@ class Comparison(Operands):
     def blocks(
         self, rows: Tensor, runtime: Runtime, label: str, asked: Asked | None = None
     ) -> Iterator[Block]:
-        if self.few_others:
-            return dense_blocks(self, rows, runtime, label)
         if self._has_few_co_ratings(rows):
             return scattered_blocks(self, rows, runtime, label, asked)
         narrow = None if asked is None else narrow_block(self, rows, asked, runtime)
@@ -46,12 +44,15 @@ class Comparison(Operands):
     @cached_property
     def _tail(self) -> Tensor:
         cheaper = CO_RATING_COST * self.co_ratings < self._dense_cost
-        return cheaper & (cheaper.float().mean() > 0.5) & (not self.few_others)
+        return cheaper & (cheaper.float().mean() > 0.5)
 
     @property
     def _dense_cost(self) -> int:
-        matrix = self.others.matrix
-        return len(matrix.values) + PAIR_COST * matrix.n_rows + COLUMN_COST * matrix.n_columns
+        """For one row."""
+        own, others = self.own, self.others.matrix
+        if self.few_others:
+            return (PAIR_COST + len(own.rows) // own.n_rows) * others.n_rows
+        return len(others.rows) + PAIR_COST * others.n_rows + COLUMN_COST * others.n_columns
 
     def _has_few_co_ratings(self, rows: Tensor) -> bool:
         return CO_RATING_COST * int(self.co_ratings[rows].sum()) < len(rows) * self._dense_cost

@@ -9,7 +9,7 @@ from torch import Tensor
 from peerage.core.runtime import FLOAT, Runtime, progress, spans
 from peerage.core.sparse import CPU_TILE, SparseRows
 from peerage.neighbors.blocks import Block, Operands
-from peerage.neighbors.kernels import FewOthersKernel, kernel_for
+from peerage.neighbors.kernels import kernel_for
 from peerage.neighbors.mirror import Mirror, mirror_bytes, unmirrored
 
 SUMS_ALIVE, SCRATCH_MATRICES = 9, 3
@@ -24,10 +24,7 @@ def dense_blocks(operands: Operands, rows: Tensor, runtime: Runtime, label: str)
     """When most rows are wanted and a quarter of the matrix fits, each pair is computed once."""
     others, outputs, floor = operands.others, operands.outputs, operands.floor
     n_rows, dense = others.matrix.n_rows, _suits_dense_products(others.matrix, runtime)
-    few = operands.few_others
-    size, tile_size = _sizes(operands, CPU_TILE * (8 if few else 2 if dense else 1), runtime)
-    chunk_bytes = SUMS_ALIVE * FLOAT * max(1, min(tile_size, len(rows)))
-    chunk_size = runtime.block_size(chunk_bytes, cache_mb=torch.inf if few else CHUNK_MB)
+    size, tile_size, chunk_size = _sizes(operands, len(rows), dense, runtime)
     fits = outputs * mirror_bytes(n_rows, size) < MIRROR_SHARE * runtime.budget
     if mirrored := fits and operands.queries is None and 2 * len(rows) > n_rows:
         rows = torch.arange(n_rows, device=rows.device)
@@ -38,10 +35,9 @@ def dense_blocks(operands: Operands, rows: Tensor, runtime: Runtime, label: str)
     mirrors = [Mirror(len(blocks), size, tile_size, runtime) for _ in buffers if mirrored]
 
     def fill(matrices: list[Tensor], block: slice, tile: slice) -> None:
-        own = operands.own.take(rows[block][tile])
-        degree = operands.exact_degree if dense else -1
-        kernel = FewOthersKernel(own, others) if few else kernel_for(own, others, degree)
-        sizes, chunks = own.counts.float(), spans(n_rows, chunk_size)
+        own = rows[block][tile]
+        kernel = kernel_for(operands, own, operands.exact_degree if dense else -1)
+        sizes, chunks = operands.own.counts[own].float(), spans(n_rows, chunk_size)
         for span in unmirrored(n_rows, block, tile, size, chunk_size) if mirrored else chunks:
             total = partial(kernel.total, span=span)
             measured = operands.measure(total, sizes, others.sizes[span, None])
@@ -66,14 +62,16 @@ def _suits_dense_products(matrix: SparseRows, runtime: Runtime) -> bool:
     return dense and 3 * FLOAT * cells < DENSE_SHARE * runtime.budget and runtime.exact_products
 
 
-def _sizes(operands: Operands, cpu_tile: int, runtime: Runtime) -> tuple[int, int]:
-    """The rows in a block, and in each of its equal tiles."""
+def _sizes(operands: Operands, count: int, dense: bool, runtime: Runtime) -> tuple[int, int, int]:
+    """For `count` rows: how many make a block and each of its tiles, and the others in a chunk."""
     row_bytes = operands.width * FLOAT * (operands.outputs + SCRATCH_MATRICES)
-    limits = row_bytes, 0 if operands.few_others else 3 * FLOAT * operands.own.n_columns
-    tile_size = min(runtime.block_size(each, cache_mb=torch.inf) for each in limits)
-    most = (
-        max(cpu_tile, operands.own.n_rows) if operands.few_others else operands.others.matrix.n_rows
-    )
-    tile_size = min(tile_size, cpu_tile if runtime.on_cpu else most)
-    size = runtime.block_size(row_bytes, cache_mb=BLOCK_MB)
-    return max(tile_size, size - size % tile_size), tile_size
+    tile = runtime.block_size(row_bytes, cache_mb=torch.inf)
+    if operands.few_others:
+        tile, chunk = min(tile, 8 * CPU_TILE if runtime.on_cpu else tile, count), operands.width
+    else:
+        most = CPU_TILE * (1 + dense) if runtime.on_cpu else operands.others.matrix.n_rows
+        own_bytes = 3 * FLOAT * operands.own.n_columns
+        tile = min(tile, most, runtime.block_size(own_bytes, cache_mb=torch.inf))
+        chunk = runtime.block_size(SUMS_ALIVE * FLOAT * min(tile, count), cache_mb=CHUNK_MB)
+    size, tile = runtime.block_size(row_bytes, cache_mb=BLOCK_MB), max(tile, 1)
+    return max(tile, size - size % tile), tile, chunk

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from peerage.core.sparse import SparseRows
+from peerage.neighbors.blocks import Operands
 from peerage.neighbors.sums import ScaledRows, column_powers
 
 
@@ -20,7 +21,10 @@ class CoRatingKernel(Protocol):
         ...
 
 
-def kernel_for(own: SparseRows, others: ScaledRows, dense_degree: int) -> CoRatingKernel:
+def kernel_for(operands: Operands, rows: Tensor, dense_degree: int) -> CoRatingKernel:
+    own, others = operands.own.take(rows), operands.others
+    if operands.few_others:
+        return FewOthersKernel(own, others)
     # A GPU's `scatter_add` has no fixed order.
     if own.n_rows == 1 and own.rows.is_cpu:
         return SingleQueryKernel(own, others)

@@ -22,7 +22,7 @@ FOLDS = 10
 ENOUGH_EXAMPLES, MOST_EXAMPLES, EXAMPLE_SHARE = 80_000, 160_000, 0.2
 # Lists and most requests give no time, so only every third example has one.
 TIMED_EVERY = 3
-SAMPLED_PAIRS, PRIME = 2000, 2**31 - 1
+SAMPLED_PAIRS, PRIME = 600, 2**31 - 1
 
 
 class OutOfFold(NamedTuple):

@@ -28,7 +28,9 @@ RATINGS_PER_FACTOR = 2.5
 RELAXATION = 1.5
 PAIRS_AT_ONCE, PAIRS_ON_A_CARD = 2**13, 2**18
 # Larger data starts from the fit of a sample of its users, who have about this many ratings.
-SAMPLED_RATINGS, MANY_RATINGS = 1_000_000, 3_000_000
+SAMPLED_RATINGS = 1_000_000
+# Past this many, a start saves more sweeps, since each brings a long row nearer.
+MANY_RATINGS = 3_000_000
 
 
 class Posterior(NamedTuple):
@@ -132,14 +134,12 @@ def fit_latent(
     dense, size = has_full_rows(by_user.counts, by_user.column_counts), 1 + factors
     if not dense or (start is not None and start.items.size(1) != size):
         start = None
-    # The more ratings a row has, the nearer one sweep brings it.
     saving = 2 if len(residuals) > MANY_RATINGS else 1
     if start is not None:
         sweeps = math.ceil(sweeps / 3 / saving)
-    elif dense and (step := len(residuals) // SAMPLED_RATINGS) > 1:
-        some = torch.arange(0, by_user.n_rows, step, device=residuals.device)
-        sample = by_user.take(some), by_user.with_values(residuals).take(some).values
-        start = fit_latent(*sample, item_offsets, content, factors, sweeps)
+    elif dense and (sample := by_user.sampled(SAMPLED_RATINGS)) is not by_user:
+        own = by_user.with_values(residuals).sampled(SAMPLED_RATINGS).values
+        start = fit_latent(sample, own, item_offsets, content, factors, sweeps)
         sweeps = math.ceil(sweeps / 2 / saving)
     by_item = by_user.transposed()
     basis, of_users, of_items = _side_information(by_user, by_item)

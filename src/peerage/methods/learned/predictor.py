@@ -50,6 +50,7 @@ class LearnedPredictor:
     places: Tensor  # (I,), each item's place among the modelled ones
     attributes: Tensor | None  # (Q, A)
     cold_users: Tensor  # (Q,) bool: they have attributes and no rating
+    needs_margins: bool = True
 
     @property
     def cold_items(self) -> Tensor:
@@ -67,6 +68,9 @@ class LearnedPredictor:
         if len(history.values):
             features = features.for_queries(replace(queries, history=history), attributes)
         return replace(self, features=features, attributes=attributes, cold_users=cold_users)
+
+    def without_margins(self) -> Self:
+        return replace(self, needs_margins=False)
 
     def predict(self, users: Tensor, items: Tensor) -> Prediction:
         return self.predict_at(users, items, None)
@@ -110,8 +114,13 @@ class LearnedPredictor:
         times = _unknown_times(users) if times is None else times
         cold = self.cold_items[items]
         warm, places = ~cold, self.places[items]
-        values = known.std.new_empty(len(users))
-        margins = torch.full_like(values, state["cold_margin"])
+        baseline = known.biases.mean + known.biases.user[users] + known.biases.item[places] * warm
+        values, margins = (
+            torch.empty_like(baseline),
+            torch.full_like(baseline, state["cold_margin"]),
+        )
+        if state["network_weight"] == 0 and not self.needs_margins:
+            return baseline, margins
         rows = features.latent.users[users[cold]], state["cold_rows"][items[cold]]
         values[cold] = known.rating(factor_rating(*rows))
         if warm.any():
@@ -119,9 +128,7 @@ class LearnedPredictor:
                 self.network, features, users[warm], places[warm], times[warm]
             )
             values[warm], margins[warm] = outputs[:, 0], state["margin_ratio"] * outputs[:, 1]
-        baseline = known.biases.mean + known.biases.user[users] + known.biases.item[places] * warm
-        values = torch.lerp(baseline, values, state["network_weight"])
-        return values, margins
+        return torch.lerp(baseline, values, state["network_weight"]), margins
 
     @torch.no_grad()
     def explain(self, user: Tensor, item: Tensor) -> list[Part]:

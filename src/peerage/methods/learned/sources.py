@@ -25,7 +25,6 @@ RESIDUAL_STEPS = 20
 PAIRS_AT_ONCE, LEAST_LOAD = 8192, 50
 # Comparing everyone measures each pair once, so it costs no more up to about this many pools.
 WHOLE_POOLS = 2.7
-DENSE_POOL_CELLS = 2**25
 ITEM_POOLS, POOLED_ITEMS = 5, 8192
 
 
@@ -110,7 +109,7 @@ class _SimilarRows(NeighborSource):
         for block in self._blocks(rows, columns):
             shared = block.measures[1]
             for _, chosen, affinities, entries in block.chosen:
-                pairs, others = block.pairs[chosen], self._row_of_entry.take(entries)
+                pairs, others = block.pairs[chosen], self._row_of_entry.take(entries).long()
                 n = shared.take(others + block.places[chosen, None] * shared.size(1))
                 features = self._features(rows[pairs], others, affinities, n)
                 yield NeighborFeatures(pairs, entries.masked_fill(affinities == 0, -1), features)
@@ -168,12 +167,8 @@ class SimilarUsers(_SimilarRows):
         self._places = members.new_full([len(everyone) + 1], -1)
         self._places[members] = torch.arange(len(members), device=members.device)
         self.ratings = users
-        self._row_of_entry = users.residuals.per_entry(self._places).clamp_min_(0)
+        self._row_of_entry = users.residuals.per_entry(self._places.int()).clamp_min_(0)
         if len(members) < len(everyone):
-            counts, own = users.residuals.counts.float(), self._comparison.others.matrix
-            few = own.n_rows * own.n_columns <= DENSE_POOL_CELLS
-            few &= bool(counts[members].mean() > 2 * counts.mean())
-            self._comparison = replace(self._comparison, few_others=few)
             self._ask_for(users)
 
     def for_users(self, users: UserSide) -> Self:
@@ -202,15 +197,18 @@ class SimilarItems(_SimilarRows):
     def __init__(
         self, users: UserSide, statistics: Tensor, k: int, pool: int | None, runtime: Runtime
     ) -> None:
-        ratings = users.residuals
+        ratings, members = users.residuals, None
         items = torch.arange(ratings.n_columns, device=statistics.device)
-        members, self._places = None, torch.full_like(items, -1)
         if pool is not None and has_full_rows(ratings.counts, ratings.column_counts):
             members = heavy_raters(ratings.counts, ITEM_POOLS * pool)
         if members is not None and len(members) < ratings.n_rows:
             most_rated = ratings.column_counts.argsort(descending=True, stable=True)
-            ratings, items = ratings.take(members), most_rated[:POOLED_ITEMS].sort().values
-        super().__init__(_rounded(ratings).transposed().take(items), statistics[items], k, runtime)
+            items = most_rated[:POOLED_ITEMS].sort().values
+            by_item = ratings.take(members).transposed().take(items)
+        else:
+            by_item = ratings.transposed()
+        super().__init__(_rounded(by_item), statistics[items], k, runtime)
+        self._places = items.new_full([ratings.n_columns], -1)
         self._places[items] = torch.arange(len(items), device=items.device)
         self._search_among(users)
 
@@ -225,7 +223,7 @@ class SimilarItems(_SimilarRows):
         if count < entries.n_columns:
             places = self._places.index_select(0, entries.columns)
             entries = replace(entries, columns=places, n_columns=count).where(places >= 0)
-            self._row_of_entry = places.clamp_min_(0)
+            self._row_of_entry = places.int().clamp_min_(0)
         self._search = NeighborSearch(entries, self.k, self._runtime)
 
     def neighbors(self, users: Tensor, items: Tensor, times: Tensor) -> Iterator[NeighborFeatures]:

@@ -39,9 +39,10 @@ class Inputs(NamedTuple):
     names: list[str]  # Of the signals. The first are those of `HistorySums`, in its order.
 
 
-def with_logarithms(signals: Tensor) -> Tensor:
-    """(B, S, C) -> (B, 2 S, C)."""
-    return torch.cat([signals.abs().mul_(LOG_SCALE).log1p_().copysign_(signals), signals], dim=1)
+def write_logarithms(candidates: Tensor, count: int) -> None:
+    """Make the first `count` features the logarithms of the next `count`. (B, F, C)."""
+    signals = candidates[:, count : 2 * count]
+    torch.abs(signals, out=candidates[:, :count]).mul_(LOG_SCALE).log1p_().copysign_(signals)
 
 
 class Features:
@@ -113,8 +114,8 @@ class Features:
                 pairs.with_values(history.shares("all") * history.weights["liked"]).sums,
             ]
             offsets = DISLIKE_POWER * torch.log1p(-(share**3))
-        both = with_logarithms(torch.stack(list(signals.values()), dim=1))
-        candidates = torch.cat([both, torch.stack(others, dim=1)], dim=1)
+        candidates = torch.stack([*signals.values(), *signals.values(), *others], dim=1)
+        write_logarithms(candidates, len(signals))
         return Inputs(candidates, torch.stack(users, dim=1), offsets, list(signals))
 
     def _spectrum(self, history: WeightedHistories, items: Tensor) -> tuple[Tensor, ...]:
@@ -136,8 +137,7 @@ class Features:
         kept = history.kept
         assert kept.times is not None
         usual = kept.events.with_values(trend.periods(kept.times).float()).means.round().long()
-        last = trend.popularity[items, trend.periods(latest)[:, None]]
-        return [*last.unbind(2), trend.popularity[items, usual[:, None], 0]]
+        return [*trend.at(items, trend.periods(latest)).unbind(2), trend.at(items, usual)[..., 0]]
 
 
 def _products(tastes: list[Tensor], vectors: Tensor, items: Tensor) -> Tensor:

@@ -52,11 +52,16 @@ class RankingNetwork(Network):
         of_candidates, of_users = weights.split(self.sizes, dim=1)
         # A profile may be far shorter than any history that the network has seen.
         starts = torch.addmm(biases, users.clamp(*self.user_bounds), of_users.T)[..., None]
-        layer = torch.baddbmm(starts, of_candidates.expand(len(users), -1, -1), candidates.float())
-        linear, hidden = layer.split([1, WIDTH], dim=1)
-        second, out = (each.weight.expand(len(users), -1, -1) for each in (self.second, self.out))
-        hidden = torch.baddbmm(self.second.bias[:, None], second, silu(hidden))
-        return torch.baddbmm(linear, out, silu(hidden))[:, 0] + offsets
+        inputs = candidates.float()
+        linear = _layer(of_candidates[:1], inputs, starts[:, :1])
+        hidden = _layer(of_candidates[1:], inputs, starts[:, 1:])
+        hidden = _layer(self.second.weight, silu(hidden), self.second.bias[:, None])
+        return _layer(self.out.weight, silu(hidden), linear)[:, 0] + offsets
+
+
+def _layer(weights: Tensor, inputs: Tensor, added: Tensor) -> Tensor:
+    """(O, F), (B, F, C), and what broadcasts to the result -> (B, O, C)."""
+    return torch.baddbmm(added, weights.expand(len(inputs), -1, -1), inputs)
 
 
 def softmax_loss(logits: Tensor, targets: Tensor) -> Tensor:

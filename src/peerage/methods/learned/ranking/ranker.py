@@ -11,7 +11,7 @@ from peerage.core.topk import top_k
 from peerage.data.queries import Queries
 from peerage.data.ratings import Ratings
 from peerage.methods.learned.ranking.candidates import CANDIDATES, Candidates
-from peerage.methods.learned.ranking.features import LOG_SCALE, Inputs, with_logarithms
+from peerage.methods.learned.ranking.features import LOG_SCALE, Inputs, write_logarithms
 from peerage.methods.learned.ranking.network import RankingNetwork
 from peerage.methods.learned.ranking.slots import Slots
 from peerage.methods.learned.ranking.training import RankerState
@@ -90,7 +90,7 @@ class LearnedRanker:
         signals, terms = len(inputs.names), torch.stack(list(sums.values()), dim=1)  # (P, T, 1)
         without = inputs.candidates.repeat(count, 1, 1)
         without[:, signals : signals + len(sums)] -= terms
-        without[:, : 2 * signals] = with_logarithms(without[:, signals : 2 * signals])
+        write_logarithms(without, signals)
         changed = inputs._replace(candidates=without, users=inputs.users.expand(count, -1))
         lost = -torch.expm1(self._logits(changed) - self._logits(inputs))[:, 0]
         by_item = lost.new_zeros(len(self._matches)).index_copy_(0, history.pairs.columns, lost)

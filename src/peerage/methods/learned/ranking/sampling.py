@@ -9,10 +9,7 @@ SAMPLED_EVENTS = 4_000_000
 
 
 def some_users(matrix: SparseRows) -> SparseRows:
-    """Evenly spaced rows, with under twice `SAMPLED_EVENTS` entries. Small data is kept whole."""
-    if (step := len(matrix.rows) // SAMPLED_EVENTS) <= 1:
-        return matrix
-    return matrix.take(torch.arange(0, matrix.n_rows, step, device=matrix.rows.device))
+    return matrix.sampled(SAMPLED_EVENTS)
 
 
 def shortened(matrix: SparseRows, most: Tensor | int, seed: int) -> SparseRows:

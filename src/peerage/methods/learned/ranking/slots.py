@@ -9,11 +9,9 @@ class Slots:
 
     def __init__(self, items: Tensor, n_items: int) -> None:
         self.items, (count, self._spare) = items, items.shape
-        distinct, places = items.unique(return_inverse=True)
+        distinct, places = items.int().unique(return_inverse=True)
         self._width = len(distinct) + 1
-        self._places = torch.full(
-            [n_items + 1], len(distinct), dtype=torch.int32, device=items.device
-        )
+        self._places = distinct.new_full([n_items + 1], len(distinct))
         self._places[distinct] = torch.arange(len(distinct), dtype=torch.int32, device=items.device)
         self._slots = items.new_full((count, self._width), self._spare, dtype=torch.int16)
         own = torch.arange(self._spare, dtype=torch.int16, device=items.device)

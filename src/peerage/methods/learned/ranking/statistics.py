@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from peerage.core.sparse import add_at
 from peerage.data.ratings import Ratings
@@ -28,6 +29,10 @@ class Trend:
         smoothed = [counts @ 0.5 ** (distances / half_life) for half_life in HALF_LIVES]
         self.popularity = torch.stack(smoothed, dim=2).add_(0.1).log_()  # (I, PERIODS, 3)
         self.first_periods = ((counts > 0).cumsum(1) == 0).sum(dim=1) / PERIODS  # (I,)
+
+    def at(self, items: Tensor, periods: Tensor) -> Tensor:
+        """(B, C), (B,) -> (B, C, 3)."""
+        return embedding(periods[:, None].add(items, alpha=PERIODS), self.popularity.flatten(0, 1))
 
     def periods(self, times: Tensor) -> Tensor:
         return torch.bucketize(times, self._edges)

@@ -74,9 +74,8 @@ def fit_tables(
         neighbors={name: table._asdict() for name, table in tables.items()},
         candidates=_merged(tables, train.n_items, runtime)._asdict(),
     )
-    pairs, pattern = train.histories.pairs, train.histories.pattern
     if "spectrum" in signals:
-        state["eigenvalues"], state["eigenvectors"] = _spectrum(pattern)
+        state["eigenvalues"], state["eigenvectors"] = _spectrum(train.histories.pattern)
     if described is not None:
         size = min(METADATA_DIMENSIONS, described.n_columns)
         state["metadata"] = normalize(
@@ -84,12 +83,13 @@ def fit_tables(
         )
     if "ease" in signals:
         state["head"] = items = top_k(train.activity[1].float()[None], head, in_order=True)[0]
+        pairs = some_users(train.histories.pairs)
         state["ease"] = {
-            "ease": _ease(pattern, items, *PLAIN_EASE, runtime),
-            "ease_damped": _ease(pattern, items, *DAMPED_EASE, runtime),
+            "ease": _ease(pairs.pattern(), items, *PLAIN_EASE, runtime),
+            "ease_damped": _ease(pairs.pattern(), items, *DAMPED_EASE, runtime),
         }
         if "rating" in signals:
-            liked = pattern.where(~(pairs.values < train.relevant))
+            liked = pairs.where(~(pairs.values < train.relevant)).pattern()
             state["ease"]["ease_liked"] = _ease(liked, items, *LIKED_EASE, runtime)
     if "rating" in signals:
         state["rating"] = rating or fit_rating(train, runtime)
@@ -190,7 +190,6 @@ def _mean_row_sum(table: Best) -> Tensor:
 def _ease(
     pattern: SparseRows, head: Tensor, power: float, shared: float, own: float, runtime: Runtime
 ) -> Tensor:
-    pattern = some_users(pattern)
     pairs, lengths = max(len(pattern.rows), 1), pattern.counts
     weights = inverse_root(lengths, power / 2) * (pairs / lengths.count_nonzero().clamp_min(1)) ** (
         power / 2

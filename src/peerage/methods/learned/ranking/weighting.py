@@ -48,7 +48,7 @@ class WeightedHistories(NamedTuple):
             weights["count"] = kept.repeats.float()
             # The share of the baskets that hold the item, since its first one.
             earliest = torch.segment_reduce(
-                kept.steps.float(), "max", lengths=kept.repeats, unsafe=True
+                kept.steps.float(), "max", lengths=kept.repeats.contiguous(), unsafe=True
             )
             weights["frequency"] = weights["count"] / (1 + earliest)
         if "trend" in signals and kept.times is not None:

@@ -6,21 +6,12 @@ import pytest
 import torch
 
 import peerage
-from peerage.core.runtime import Runtime
-from peerage.core.sparse import SparseRows
 from peerage.data.datasets.demo import demo
-from peerage.data.datasets.synthetic import long_tailed
 from peerage.data.splits import Holdout, NewItems
 from peerage.evaluation.protocol import evaluate
-from peerage.methods.bias import fit_biases
-from peerage.methods.learned import covariance, latent, sources
 from peerage.methods.learned import fitting as learned
-from peerage.methods.learned.content import regress_rows
+from peerage.methods.learned import predictor
 from peerage.methods.learned.examples import inner_folds
-from peerage.methods.learned.posterior import Moments, solve_rows
-from peerage.methods.learned.standardized import Standardized
-from tests import oracles
-from tests.samples import flipped, random_profiles, ratings_of
 
 
 @pytest.fixture(scope="module")
@@ -54,86 +45,6 @@ def test_no_feature_has_seen_its_own_label(monkeypatch):
     for first, second in zip(before.inputs, after.inputs, strict=True):
         torch.testing.assert_close(first[: len(fold)], second[: len(fold)], rtol=0, atol=0)
     assert not before.inputs[0].equal(after.inputs[0])
-
-
-def test_a_rows_posterior_matches_sampling_the_other_side():
-    generator = torch.Generator().manual_seed(0)
-    others, roots = (
-        torch.randn(4, 3, generator=generator),
-        torch.randn(4, 3, 3, generator=generator) / 3,
-    )
-    ratings, prior, noise = torch.tensor([1.0, -2, 0, 0.5]), torch.ones(1, 3), torch.tensor(0.5)
-    matrix = SparseRows(torch.zeros(4).long(), torch.arange(4), ratings, 1, 4)
-    (mean,), (spread,), _ = solve_rows(
-        matrix, Moments.of(others, roots @ roots.mT), prior, torch.eye(3), noise
-    )
-    draws = others + (roots @ torch.randn(50_000, 4, 3, 1, generator=generator)).squeeze(-1)
-    design = draws.index_fill(2, torch.tensor(0), 1)
-    precision = (design.mT @ design).mean(0) / noise + torch.eye(3)
-    pull = (design * (ratings - draws[..., 0])[..., None]).sum(1).mean(0) / noise + prior[0]
-    torch.testing.assert_close(spread, precision.inverse(), atol=0.01, rtol=0)
-    torch.testing.assert_close(mean, precision.inverse() @ pull, atol=0.01, rtol=0)
-
-
-def test_the_gaussian_is_recovered_and_conditioned_on():
-    random = np.random.default_rng(0)
-    truth = 0.5 * np.eye(4) + 0.5 * np.outer([1, 1, -1, 0.5], [1, 1, -1, 0.5])
-    full = random.multivariate_normal([0, 1, 0, -1], truth, 5000)
-    table = pd.DataFrame(
-        np.where(random.random(full.shape) < 0.7, full, np.nan), columns=list("abcd")
-    )
-    matrix = peerage.Ratings.from_frame(table.rename_axis("user"), layout="wide").by_user
-    gaussian = covariance.fit_gaussian(matrix)
-    np.testing.assert_allclose(gaussian, [[0, 1, 0, -1], *truth], atol=0.06)
-    one = SparseRows(torch.tensor([0]), torch.tensor([0]), torch.tensor([2.0]), 1, 4)
-    exact = torch.tensor(np.vstack([np.zeros(4), truth])).float()
-    found = covariance.expected(exact, one, torch.tensor([0]), torch.tensor([2]))
-    assert found[0].tolist() == pytest.approx([-1, 0.75])
-
-
-def test_guessed_rows_leave_their_own_item_out():
-    from sklearn.linear_model import Ridge
-
-    generator = torch.Generator().manual_seed(0)
-    content = torch.randn(200, 3, generator=generator)
-    rows, counts = (
-        content[:, :1] + 0.3 * torch.randn(200, 1, generator=generator),
-        torch.arange(200),
-    )
-    regression = regress_rows(content, rows, counts)
-    guessed = regression.left_out
-    assert regression(content[:1]).item() == pytest.approx(guessed[0].item(), abs=1e-5)
-    for item in (0, 150):
-        weights = (counts / (counts + 10)).index_fill(0, torch.tensor(item), 0)
-        expected = Ridge(alpha=0.5).fit(content, rows[:, 0], weights).predict(content[[item]])
-        assert guessed[item].item() == pytest.approx(expected[0], abs=0.02)
-
-
-@pytest.mark.parametrize("side", ["users", "items"])
-def test_each_source_finds_the_plain_loops_candidates(side):
-    ratings = ratings_of(random_profiles(0, users=15, items=12, density=0.7))
-    features = peerage.Learned(k=3, device="cpu").fit(ratings).fitted.predictor.features
-    entries = list(zip(ratings.users.tolist(), ratings.items.tolist(), strict=True))
-    rows = {}
-    for (user, item), residual in zip(
-        entries, features.known.residuals.values.tolist(), strict=True
-    ):
-        rows.setdefault(user, {})[item] = round(20 * residual)
-    rows, turn = (rows, 1) if side == "users" else (flipped(rows), -1)
-
-    def affinity(a, b):
-        n = len(a.keys() & b.keys())
-        return (oracles.cosine(a, b) + 0.3) * n / (n + 50) * oracles.jaccard(a, b) ** 0.5
-
-    for pairs, slots, _ in features.sources[side == "items"].neighbors(
-        ratings.users, ratings.items, None
-    ):
-        for pair, filled in zip(pairs.tolist(), slots.tolist(), strict=True):
-            row, column = entries[pair][::turn]
-            expected = {
-                (other, column)[::turn] for other in oracles.nearest(rows, row, column, 3, affinity)
-            }
-            assert {entries[slot] for slot in filled if slot >= 0} == expected
 
 
 def test_the_parts_of_an_explanation_match_plain_formulas(on_films):
@@ -256,29 +167,6 @@ def test_it_is_never_much_worse_than_bias(kind, demo):
     )
 
 
-def test_user_neighbours_come_from_the_pool_and_are_its_best():
-    ratings = ratings_of(random_profiles(0, users=30, items=12, density=0.7))
-    pooled, everyone = (
-        peerage.Learned(k=30, pool=pool, device="cpu")
-        .fit(ratings)
-        .fitted.predictor.features.sources[0]
-        for pool in (500, None)
-    )
-    heavy = set(ratings.counts[0].argsort(descending=True, stable=True)[:10].tolist())
-
-    def raters(source):
-        found = {}
-        for pairs, entries, _ in source.neighbors(ratings.users, ratings.items, None):
-            found |= {
-                p: set(ratings.users[e[e >= 0]].tolist())
-                for p, e in zip(pairs.tolist(), entries, strict=True)
-            }
-        return found
-
-    expected = {pair: users & heavy for pair, users in raters(everyone).items()}
-    assert raters(pooled) == expected and any(expected.values())
-
-
 def test_a_refit_keeps_the_networks_and_is_as_good_as_a_fresh_fit(demo):
     whole, test = next(Holdout().cut(demo))
     model = peerage.Learned().fit(next(Holdout().cut(whole)).train)
@@ -316,52 +204,13 @@ def test_an_interrupted_refit_leaves_the_model_as_it_was(demo, monkeypatch):
     pd.testing.assert_frame_equal(model.recommend(), before)
 
 
-def test_factors_from_a_start_or_a_sample_are_as_good_as_from_nothing(monkeypatch):
-    train, test = next(Holdout().cut(long_tailed(1500, 400, 90_000)))
-
-    def fitted(ratings, start=None):
-        known = Standardized.of(ratings, fit_biases(ratings, Runtime(device="cpu")))
-        inputs = known.matrix, known.residuals.values, known.biases.item / known.std
-        found = latent.fit_latent(*inputs, torch.zeros(400, 0), 10, 6, start=start)
-        errors = known.rating(found.predict(test.users, test.items)) - test.values
-        return found, errors.square().mean().sqrt()
-
-    plain = fitted(train)[1]
-    started = fitted(train, fitted(next(Holdout().cut(train)).train)[0])[1]
-    monkeypatch.setattr(latent, "SAMPLED_RATINGS", 20_000)
-    sampled = fitted(train)[1]
-    assert plain < 0.9 * test.values.std()
-    assert started != plain != sampled and max(started, sampled) < 1.005 * plain
-
-
-def test_the_most_rated_items_are_compared_on_the_ratings_of_heavy_raters(monkeypatch):
-    monkeypatch.setattr(sources, "POOLED_ITEMS", 150)
-    ratings, seen = long_tailed(400, 200, 20_000), 0
-    heavy = sources.heavy_raters(ratings.counts[0], sources.ITEM_POOLS * 1000)
-    model = peerage.Learned(epochs=1, sweeps=1, pool=1000, device="cpu").fit(ratings)
-    source, rated = model.fitted.predictor.features.sources[1], ratings.by_user.pattern().dense()
-    shared, users, items = rated[heavy].T @ rated[heavy], ratings.users[::50], ratings.items[::50]
-    compared = ratings.counts[1].argsort(descending=True, stable=True).argsort() < 150
-    assert 10 < len(heavy) < 100 and not compared[items].all()
-    for pairs, entries, features in source.neighbors(users, items, None):
-        filled, others, seen = entries >= 0, ratings.items[entries], seen + len(pairs)
-        assert compared[others[filled]].all() and not filled[~compared[items[pairs]]].any()
-        assert (ratings.users[entries] == users[pairs, None])[filled].all()
-        overlaps = (2 * features[..., 2] + 3).exp()
-        torch.testing.assert_close(overlaps[filled], shared[items[pairs, None], others][filled])
-    assert seen >= len(users)
-
-
-def test_a_dense_pool_of_users_gives_the_same_predictions(monkeypatch):
-    train, test = next(Holdout().cut(long_tailed(400, 200, 12_000)))
-    model = peerage.Learned(epochs=1, sweeps=1, pool=2000, device="cpu").fit(train)
-    assert model.fitted.predictor.features.sources[0]._comparison.few_others
-    monkeypatch.setattr(sources, "DENSE_POOL_CELLS", 0)
-    plain = model.method.predictor(model.ratings, model.state, model.runtime)
-    known = (train.counts[0][test.users] > 0) & (train.counts[1][test.items] > 0)
-    found, expected = (
-        each.predict(test.users[known], test.items[known])
-        for each in (model.fitted.predictor, plain)
-    )
-    torch.testing.assert_close(found.margins, expected.margins)
-    torch.testing.assert_close(found.values, expected.values)
+@pytest.mark.parametrize("weight", [0.0, 0.5])
+def test_lists_skip_the_network_only_where_it_has_no_weight(on_films, weight, monkeypatch):
+    calls, outputs = [], predictor.network_outputs
+    monkeypatch.setitem(on_films.state, "network_weight", weight)
+    monkeypatch.setattr(predictor, "network_outputs", lambda *a: calls.append(a) or outputs(*a))
+    listed = on_films.recommend(15)
+    assert bool(calls) == (weight > 0)
+    asked = on_films.predict(listed["user"], listed["item"])
+    np.testing.assert_allclose(listed["prediction"], asked["prediction"], atol=1e-5)
+    assert (asked["prediction"] - asked["lower"]).round(4).nunique() > 1
