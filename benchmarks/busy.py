@@ -1,4 +1,4 @@
-"""Time each method on an idle machine, beside busy processes, and beside a copy of itself."""
+"""Time each rating method on an idle machine, beside busy processes, and beside a copy of itself."""
 
 import argparse
 import logging
@@ -19,6 +19,8 @@ from peerage.methods import METHODS, method_class
 
 SPIN = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
 LEAST_SECONDS = 3
+PREDICTORS = [name for name in METHODS if method_class(name)().predicts_ratings]
+USUAL = [name for name in PREDICTORS if not name.startswith("bert")]
 
 
 def work(method: str, seed: str, dataset: str) -> None:
@@ -65,8 +67,7 @@ def timed(*commands: list[str]) -> float:
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.busy", description=__doc__)
     parser.add_argument("--dataset", default="ml1m", help=shapes.HELP)
-    usual = [name for name in METHODS if not name.startswith(("bert", "popular", "ease"))]
-    parser.add_argument("--methods", nargs="+", default=usual, choices=list(METHODS))
+    parser.add_argument("--methods", nargs="+", default=USUAL, choices=PREDICTORS)
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args(arguments)
     if options.worker:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import peerage
-from benchmarks import lists, product, releases, stages
+from benchmarks import busy, lists, product, releases, stages
 from benchmarks.__main__ import main
 from peerage.core.runtime import Runtime
 from peerage.data.datasets.synthetic import long_tailed
@@ -75,3 +75,8 @@ def test_another_checkout_is_timed_with_its_own_source(tmp_path, capsys):
     train, test = next(Holdout().cut(long_tailed(40, 30, 150)))
     rmse = evaluate(peerage.Learned(), [(train, test)]).means["rmse"]
     assert "the other source" in other and float(own.split()[-1]) == pytest.approx(rmse, abs=1e-4)
+
+
+def test_a_busy_machine_is_timed_on_methods_that_predict_ratings():
+    assert {"knn", "pe", "mf", "learned"} <= set(busy.USUAL)
+    assert not {"popular", "cooccurrence", "ease", "ials"} & set(busy.PREDICTORS)
