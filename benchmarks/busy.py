@@ -1,4 +1,4 @@
-"""Time each rating method on an idle machine, beside busy processes, and beside a copy of itself."""
+"""Time each rating method when idle, beside busy processes, and beside a copy of itself."""
 
 import argparse
 import logging
